@@ -1,0 +1,104 @@
+// Package extract reads a dataset from its source and stores the records that
+// are new, changed or deleted.
+//
+// To add a kind of source, implement [Source]. It only turns rows into JSON
+// values; keys, declared types, hashes, cursors and deletes are decided here,
+// the same way for every source.
+package extract
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill/waybill/schemas"
+)
+
+// Limits on one row. A row past either fails, and the others go on.
+const (
+	MaxRecordBytes = 16 << 20 // as canonical JSON
+	MaxKeyBytes    = 4 << 10
+)
+
+// Source reads one dataset: a table, a query or a set of files. It holds no
+// connection between calls, and never writes to what it reads.
+type Source interface {
+	// Read gives every row to the sink, from one goroutine at a time and in
+	// bounded memory. It returns nil only if it read to the very end, since a
+	// row that it did not give may be taken as deleted. An error from the sink
+	// ends the read and is returned, wrapped or not.
+	Read(ctx context.Context, request Request, sink Sink) (Result, error)
+
+	// Describe returns the dataset's columns, reading as little as it can.
+	Describe(ctx context.Context, request Request) (Description, error)
+}
+
+// Request says which rows an extract needs. Column names are spelled as in
+// the config: they match whatever their letter case or surrounding spaces.
+type Request struct {
+	// Key names the primary key's columns.
+	Key []string
+	// Since, if not nil, lets the source leave out rows whose cursor is below
+	// it. Rows at the bound, and rows whose cursor is null, must be given.
+	Since *Bound
+	// Token is the last Result.Token, or empty if the dataset must be read.
+	Token string
+}
+
+// Bound is a position in a cursor column.
+type Bound struct {
+	Column string
+	// IsNumber tells which of Number and Time is meant.
+	IsNumber bool
+	Number   int64
+	// Time is in UTC. For a date or a timestamp without a zone, its wall
+	// clock is the column's value.
+	Time time.Time
+}
+
+// Result describes a read that reached its end.
+type Result struct {
+	// Bounded is true if the source applied Request.Since.
+	Bounded bool
+	// Token, if not empty, stands for the content that was read.
+	Token string
+	// Unchanged is true if the content is still that of Request.Token. No
+	// rows were given.
+	Unchanged bool
+}
+
+// Description is what a source knows of a dataset without reading it.
+type Description struct {
+	Columns []schemas.Column
+	// Key names the primary key's columns, if the source declares one.
+	Key []string
+}
+
+// Sink takes the rows of one read. It keeps none of the slices it is given.
+type Sink interface {
+	// Clock reports the source's own time, taken before it reads any row.
+	// The cursor never moves past it. Without it, Waybill's clock is used.
+	Clock(now time.Time)
+
+	// Begin starts a run of rows. Files must begin in the order of their
+	// names: of two rows with one key, the later file's wins.
+	Begin(part Part) error
+
+	// Row gives one canonical JSON value for each of the part's columns.
+	// The line counts from 1 within a file, and is 0 for a database's rows.
+	Row(line int, values [][]byte) error
+
+	// Object gives a row as one canonical JSON object, for formats whose rows
+	// name their own fields. The part then has no columns.
+	Object(line int, object []byte) error
+
+	// Fail reports a row that cannot be read, and lets the read go on. Values,
+	// if known, are as for Row, with nil for those that could not be read.
+	Fail(line int, values [][]byte, cause error) error
+}
+
+// Part is a run of rows with the same columns: a query's result or a file.
+type Part struct {
+	// File is the path that errors show, and empty for a database.
+	File    string
+	Columns []schemas.Column
+}

@@ -1,0 +1,79 @@
+package lake
+
+import (
+	"cmp"
+
+	"github.com/waybill/waybill/schemas"
+)
+
+// Dataset is the state of a dataset after its last commit.
+type Dataset struct {
+	// Seq counts the commits that changed a record.
+	Seq uint64 `json:"seq"`
+	// Live counts the records that are not deleted.
+	Live int64 `json:"live"`
+	Reading
+}
+
+// Reading is what an extract leaves for the next one and for loads. A lake
+// stores it without looking inside.
+type Reading struct {
+	// Key names the primary key's columns; it is empty before the first commit.
+	Key []string `json:"key,omitempty"`
+	// Fingerprint stands for where and how the dataset was read.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Cursor is nil if the next read must be a full one.
+	Cursor  *Cursor          `json:"cursor,omitempty"`
+	Token   string           `json:"token,omitempty"`
+	Columns []schemas.Column `json:"columns,omitempty"`
+	// Rekeys counts the changes of primary key.
+	Rekeys int `json:"rekeys,omitempty"`
+	// Restored is true from a restore until the next commit.
+	Restored bool `json:"restored,omitempty"`
+}
+
+// Cursor is a value of a cursor column: a Unix time, or a plain number.
+type Cursor struct {
+	Whole    int64 `json:"whole"`
+	Nanos    int32 `json:"nanos,omitempty"`
+	IsNumber bool  `json:"is_number,omitempty"`
+}
+
+// Compare orders two values of one column.
+func (c Cursor) Compare(other Cursor) int {
+	return cmp.Or(cmp.Compare(c.Whole, other.Whole), cmp.Compare(c.Nanos, other.Nanos))
+}
+
+// Rank orders rows that share an ID, field by field.
+type Rank struct {
+	// Whole and Nanos are the row's cursor; Whole is math.MinInt64 without one.
+	Whole int64
+	Nanos int32
+	// Part counts the files read so far.
+	Part int32
+}
+
+// Compare orders two ranks.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(cmp.Compare(r.Whole, other.Whole), cmp.Compare(r.Nanos, other.Nanos), cmp.Compare(r.Part, other.Part))
+}
+
+// Row is a row as read from the source.
+type Row struct {
+	ID      []byte
+	Data    []byte
+	Hash    schemas.Hash
+	Deleted bool
+	// Failed marks a row of which only the ID could be read.
+	Failed bool
+	Rank   Rank
+	Line   int
+}
+
+// Record is the stored version of a row. IDs are ordered by their bytes.
+type Record struct {
+	ID []byte
+	// Data is canonical JSON, or empty if the dataset has no such record.
+	Data    []byte
+	Deleted bool
+}

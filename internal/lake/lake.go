@@ -1,0 +1,119 @@
+// Package lake is the contract of the large store: each dataset's records and
+// each stream's ledger. Extracts write records, loads write ledgers, and the
+// two meet only here.
+//
+// Methods are whole operations, so that an engine can run each as a query.
+// Slices passed to a callback are valid until it returns; an error from a
+// callback ends the call and is returned.
+package lake
+
+import (
+	"context"
+	"errors"
+)
+
+// Format is the version of what a lake stores. A newer one is refused.
+const Format = 1
+
+// ErrSuperseded means that another writer has taken over, and nothing of the
+// failed call was stored.
+var ErrSuperseded = errors.New("another writer has taken over this dataset or stream")
+
+// Lake is safe for concurrent use. Unknown names have the zero state.
+type Lake interface {
+	// Names lists the datasets and streams that have state, sorted.
+	Names(ctx context.Context) (datasets, streams []string, err error)
+	Dataset(ctx context.Context, name string) (Dataset, error)
+	Stream(ctx context.Context, name string) (Stream, error)
+
+	// Stage starts an extract. It disturbs nobody until it commits.
+	Stage(ctx context.Context, dataset string) (Stage, error)
+	// View takes a snapshot of a dataset and of a stream's ledger. With no
+	// stream's name, every entry is the zero Entry.
+	View(ctx context.Context, dataset, stream string) (View, error)
+	// Ledger makes the caller the stream's one writer; an earlier writer gets
+	// ErrSuperseded from then on. Views taken after it see every earlier mark.
+	Ledger(ctx context.Context, stream string) (Ledger, error)
+
+	Close() error
+}
+
+// Stage collects the rows of one read: Append them all, Diff once, then
+// Commit or not, and Close. It is used from one goroutine at a time.
+type Stage interface {
+	// Dataset is the state that the stage started from.
+	Dataset() Dataset
+	// Append copies a row. Rows come in any order, in bounded memory.
+	Append(ctx context.Context, row *Row) error
+	// Diff settles each ID and compares it with the stored record. Of rows
+	// that share an ID only those of the highest Rank count. If one of these
+	// is Failed, the stored record stays. If they differ in Hash or Deleted,
+	// it stays too and the clash is reported.
+	Diff(ctx context.Context, options DiffOptions) (Diff, error)
+	// Changes yields the records that Commit would store, in order of ID.
+	Changes(ctx context.Context, yield func(*Record) error) error
+	// Commit stores the changes and the reading, durably and as one. It gives
+	// ErrSuperseded if another stage of the dataset has committed meanwhile.
+	// Without a Diff it stores the reading alone.
+	Commit(ctx context.Context, reading Reading) error
+	Close() error
+}
+
+// DiffOptions steer Stage.Diff.
+type DiffOptions struct {
+	// DeleteMissing deletes each live record whose ID no row has. The record
+	// keeps its data and hash.
+	DeleteMissing bool
+	// OnClash is called once for each ID whose best rows differ, with their
+	// rank and the highest of their lines.
+	OnClash func(id []byte, rank Rank, line int) error
+}
+
+// Diff counts IDs by what a commit does to them. Failed ones count nowhere.
+type Diff struct {
+	Inserted  int64 // live, and before absent or deleted
+	Updated   int64 // live before and after, with another hash
+	Deleted   int64 // live before, and now a Deleted row or missing
+	Missing   int64 // those of Deleted that had no row
+	Unchanged int64 // the rest, of which a Deleted row is still stored if it differs
+}
+
+// View is a snapshot. It is used from one goroutine at a time, and its
+// methods are not called from within its callbacks.
+type View interface {
+	Dataset() Dataset
+	Stream() Stream
+	// Records yields the span's records with their entries, in order of ID.
+	// Its cost follows the number of records that it yields, if they are few.
+	Records(ctx context.Context, span Span, yield func(*Candidate) error) error
+	// Unsettled yields the entries that are Unsettled, with their records, in
+	// order of FailedAt and then of ID.
+	Unsettled(ctx context.Context, yield func(*Candidate) error) error
+	// Lookup yields one candidate for each of the IDs, which must be sorted
+	// and distinct, in their order, whether or not anything is stored for it.
+	Lookup(ctx context.Context, ids []string, yield func(*Candidate) error) error
+	Close() error
+}
+
+// Span selects records. The zero Span selects all, deleted ones too.
+type Span struct {
+	// Since leaves out records last changed at or before this Dataset.Seq.
+	Since uint64
+	// After leaves out IDs up to and including this one.
+	After string
+}
+
+// Ledger writes a stream's entries. Every call is durable and atomic when it
+// returns nil. Mark and Record may run at the same time, on different IDs.
+type Ledger interface {
+	// Mark stores entries of records that are about to be sent. Views need
+	// not show them until they are recorded or the ledger is closed. It may
+	// change each entry's Filing.
+	Mark(ctx context.Context, updates []Update) error
+	// Record stores entries. One that was marked is recorded at most once, and
+	// any other at most once for each time that it was read from a view.
+	Record(ctx context.Context, updates []Update) error
+	// Advance stores the stream's state.
+	Advance(ctx context.Context, stream Stream) error
+	Close() error
+}

@@ -1,0 +1,97 @@
+package lake
+
+import (
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/schemas"
+)
+
+// Stream is the state of a stream beside its entries. A lake stores it
+// without looking inside, but for Writes.
+type Stream struct {
+	Dataset string `json:"dataset,omitempty"`
+	// Position is the Dataset.Seq up to which every record is either settled
+	// or has an unsettled entry. It holds only while Shape does.
+	Position uint64 `json:"position,omitempty"`
+	// Shape describes how records were mapped and filtered.
+	Shape string `json:"shape,omitempty"`
+	// Target is the host or table that holds what was delivered.
+	Target string `json:"target,omitempty"`
+	// Generation rises when every record is to be sent again.
+	Generation uint32 `json:"generation,omitempty"`
+	// InDoubt is true after a restore, when entries of earlier generations
+	// say nothing of what the destination holds.
+	InDoubt bool `json:"in_doubt,omitempty"`
+	// Rekeys is the dataset's count as of Position.
+	Rekeys int `json:"rekeys,omitempty"`
+	// Writes is set by the lake. It differs after a ledger that stored
+	// anything has been closed.
+	Writes uint64 `json:"writes,omitempty"`
+}
+
+// State is how the last marked version of a record stands. It is stored.
+type State uint8
+
+// The states of an entry.
+const (
+	Unsent      State = iota // nothing is marked: never sent, or dropped before it was
+	Owed                     // marked, and not known to have been accepted
+	AwaitingAck              // in an accepted batch whose receiver has yet to acknowledge it
+	Delivered
+	Rejected
+)
+
+// Entry is what a stream knows of one record. The zero Entry is a record
+// that it has never touched. Times are Unix microseconds, and 0 for never.
+type Entry struct {
+	State State
+	// Version, Output and Deleted describe what was last marked.
+	Version    int64
+	Output     schemas.Hash
+	Deleted    bool
+	Generation uint32
+	// Reached is true if the destination may hold a live copy.
+	Reached bool
+	// Resend asks for a new version even if the output is the same.
+	Resend bool
+	// Unmapped is true while the current record cannot be mapped or is invalid.
+	Unmapped bool
+	// Acked is true once the receiver has spoken of the record in BatchID.
+	Acked bool
+
+	LoadID, BatchID uuid.UUID
+	TriedAt         int64
+	// FailedAt is the last failure since the record was last settled.
+	FailedAt int64
+	// Status, Code and Message are the last answer or failure.
+	Status        int
+	Code, Message string
+
+	// Filing is the lake's own note on the entry. Carry it unchanged from the
+	// entry that was read, through Mark, to Record.
+	Filing Filing
+}
+
+// Filing lets a lake replace an entry without reading it again.
+type Filing struct {
+	Slot int64
+	Mark uint64
+}
+
+// Unsettled reports whether a later load must look at the entry even if its
+// record does not change.
+func (e *Entry) Unsettled() bool {
+	return e.State == Owed || e.State == AwaitingAck || e.Unmapped
+}
+
+// Candidate is a record with its entry in a stream's ledger.
+type Candidate struct {
+	Record
+	Entry Entry
+}
+
+// Update is a record's new entry.
+type Update struct {
+	ID    string
+	Entry Entry
+}

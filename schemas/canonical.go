@@ -1,0 +1,141 @@
+package schemas
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+)
+
+// MaxDepth is how deeply the arrays and objects of a JSON value may nest.
+const MaxDepth = 200
+
+var errTooDeep = fmt.Errorf("JSON is nested more than %d levels deep", MaxDepth)
+
+// AppendJSON appends the canonical form of one JSON value. Of two members of
+// an object with the same name, the later is kept.
+func AppendJSON(dst, value []byte) ([]byte, error) {
+	if !utf8.Valid(value) {
+		return dst, errors.New("JSON is not valid UTF-8")
+	}
+	if !json.Valid(value) {
+		return dst, fmt.Errorf("not valid JSON: %w", json.Unmarshal(value, new(json.RawMessage)))
+	}
+	c := canonicalizer{in: value, out: dst}
+	if !c.value(0) {
+		return dst, errTooDeep
+	}
+	return c.out, nil
+}
+
+// canonicalizer rewrites JSON that is known to be valid.
+type canonicalizer struct {
+	in, out []byte
+	at      int
+	members []member // of the objects now open, outermost first
+	scratch []byte
+}
+
+// member is a name and its value, written at out[start:end].
+type member struct {
+	name       []byte
+	start, end int
+}
+
+// peek skips white space, commas and colons, and returns the next byte.
+func (c *canonicalizer) peek() byte {
+	for {
+		switch b := c.in[c.at]; b {
+		case ' ', '\t', '\r', '\n', ',', ':':
+			c.at++
+		default:
+			return b
+		}
+	}
+}
+
+// value reports false if the value nests too deeply.
+func (c *canonicalizer) value(depth int) bool {
+	switch c.peek() {
+	case '{':
+		return depth < MaxDepth && c.object(depth+1)
+	case '[':
+		return depth < MaxDepth && c.array(depth+1)
+	case '"':
+		c.text()
+	default:
+		end := endOfValue(c.in, c.at)
+		c.out = append(c.out, c.in[c.at:end]...)
+		c.at = end
+	}
+	return true
+}
+
+// text copies a string and returns its unescaped content.
+func (c *canonicalizer) text() []byte {
+	end := endOfString(c.in, c.at)
+	content := Text(c.in[c.at:end])
+	c.out = AppendString(c.out, content)
+	c.at = end
+	return content
+}
+
+func (c *canonicalizer) array(depth int) bool {
+	c.at++
+	c.out = append(c.out, '[')
+	for n := 0; c.peek() != ']'; n++ {
+		if n > 0 {
+			c.out = append(c.out, ',')
+		}
+		if !c.value(depth) {
+			return false
+		}
+	}
+	c.at++
+	c.out = append(c.out, ']')
+	return true
+}
+
+func (c *canonicalizer) object(depth int) bool {
+	c.at++
+	c.out = append(c.out, '{')
+	first, sorted := len(c.members), true
+	for c.peek() != '}' {
+		later := len(c.members) > first
+		if later {
+			c.out = append(c.out, ',')
+		}
+		start := len(c.out)
+		name := c.text()
+		c.out = append(c.out, ':')
+		if !c.value(depth) {
+			return false
+		}
+		if later && bytes.Compare(c.members[len(c.members)-1].name, name) >= 0 {
+			sorted = false
+		}
+		c.members = append(c.members, member{name, start, len(c.out)})
+	}
+	if !sorted {
+		c.reorder(c.members[first:])
+	}
+	c.members = c.members[:first]
+	c.at++
+	c.out = append(c.out, '}')
+	return true
+}
+
+// reorder sorts the members that end the output, dropping repeated names.
+func (c *canonicalizer) reorder(members []member) {
+	start := members[0].start
+	slices.SortStableFunc(members, func(a, b member) int { return bytes.Compare(a.name, b.name) })
+	c.scratch = c.scratch[:0]
+	for i, m := range members {
+		if i+1 == len(members) || !bytes.Equal(m.name, members[i+1].name) {
+			c.scratch = append(append(c.scratch, ','), c.out[m.start:m.end]...)
+		}
+	}
+	c.out = append(c.out[:start], c.scratch[1:]...)
+}
