@@ -1,0 +1,65 @@
+// Package httpclient makes HTTP clients that send each request at most once.
+package httpclient
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// IdempotencyKey is that header's name as a key of http.Header. Under its
+// canonical spelling, net/http takes it as leave to repeat a request. The
+// client respells it, at the cost of a copy of the headers.
+const IdempotencyKey = "idempotency-key"
+
+// New returns a client that keeps up to maxConnections connections to a host
+// open. It follows no redirect, never repeats a request of which any byte was
+// written, and has no time-out: give each request's context a deadline.
+func New(maxConnections int) *http.Client {
+	// HTTP/2 servers retire a connection with requests in flight, which leaves
+	// the choice between repeating those and failing against a healthy server.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: sendOnce{&http.Transport{
+			Protocols:           &protocols,
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
+			TLSHandshakeTimeout: time.Minute,
+			MaxIdleConnsPerHost: max(maxConnections, 1),
+			// Common servers wait two seconds or more. One that closes first can
+			// cut a request, which we may not repeat.
+			IdleConnTimeout:        time.Second,
+			WriteBufferSize:        64 << 10,
+			MaxResponseHeaderBytes: 1 << 20,
+		}},
+	}
+}
+
+// sendOnce hides from the transport whatever would let it replay a request.
+// It still moves to another connection when nothing was written.
+type sendOnce struct{ *http.Transport }
+
+func (t sendOnce) RoundTrip(request *http.Request) (*http.Response, error) {
+	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, ok := request.Header[name]; ok {
+			request = request.Clone(request.Context())
+			delete(request.Header, name)
+			request.Header[strings.ToLower(name)] = values
+		}
+	}
+	switch request.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		// These are replayed unless they have a body that cannot be read again.
+		// The transport finds that this one is empty, and sends none.
+		request = request.WithContext(request.Context())
+		request.GetBody = nil
+		if request.Body == nil || request.Body == http.NoBody {
+			request.Body = io.NopCloser(strings.NewReader(""))
+		}
+	}
+	return t.Transport.RoundTrip(request)
+}
