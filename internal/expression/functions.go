@@ -1,0 +1,218 @@
+package expression
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/expr-lang/expr/builtin"
+	"github.com/shopspring/decimal"
+
+	"github.com/waybill/waybill/schemas"
+)
+
+// replacement stands in for a builtin of expr-lang that would round a number,
+// or whose result would depend on the order of a map or on the machine.
+type replacement struct {
+	least, most int // arguments
+	call        function
+}
+
+var replacements = map[string]replacement{
+	"abs":         {1, 1, numeric(decimal.Decimal.Abs)},
+	"ceil":        {1, 1, numeric(decimal.Decimal.Ceil)},
+	"floor":       {1, 1, numeric(decimal.Decimal.Floor)},
+	"round":       {1, 2, orNull(round)},
+	"int":         {1, 1, conversion(func(d decimal.Decimal) decimal.Decimal { return d.RoundDown(0) })},
+	"float":       {1, 1, conversion(decimal.Decimal.Copy)},
+	"log2":        {1, 1, orNull(log2)},
+	"bitshl":      {2, 2, orNull(shiftLeft)},
+	"min":         {1, math.MaxInt, extreme(-1)},
+	"max":         {1, math.MaxInt, extreme(1)},
+	"mean":        {1, math.MaxInt, mean},
+	"median":      {1, math.MaxInt, median},
+	"string":      {1, 1, orNull(func(args ...any) (any, error) { return toText(args[0]) })},
+	"type":        {1, 1, typeName},
+	"len":         {1, 1, length},
+	"indexOf":     {2, 2, orNull(search(strings.Index))},
+	"lastIndexOf": {2, 2, orNull(search(strings.LastIndex))},
+	"toJSON":      {1, 1, toJSON},
+	"fromJSON":    {1, 1, orNull(fromJSON)},
+	"date":        {1, 3, orNull(date)},
+	"timezone":    {1, 1, func(args ...any) (any, error) { return toZone(args[0]) }},
+	"get":         {2, 2, member},
+	"first":       {1, 1, func(args ...any) (any, error) { return member(args[0], 0) }},
+	"last":        {1, 1, func(args ...any) (any, error) { return member(args[0], -1) }},
+	"join":        {1, 2, orNull(join)},
+	"sort":        {1, 2, orNull(sortList)},
+	"uniq":        {1, 1, orNull(uniq)},
+	"keys":        {1, 1, members(func(name string, _ any) any { return name })},
+	"values":      {1, 1, members(func(_ string, value any) any { return value })},
+	"toPairs":     {1, 1, members(func(name string, value any) any { return []any{name, value} })},
+	"fromPairs":   {1, 1, orNull(fromPairs)},
+}
+
+// textFunctions are the builtins, used as they are, that take text first.
+var textFunctions = []string{
+	"trim", "trimPrefix", "trimSuffix", "upper", "lower", "split", "splitAfter", "replace", "repeat",
+	"hasPrefix", "hasSuffix", "toBase64", "fromBase64", "duration",
+}
+
+// orNull makes a function of null null.
+func orNull(f function) function {
+	return func(args ...any) (any, error) {
+		if args[0] == nil {
+			return nil, nil
+		}
+		return f(args...)
+	}
+}
+
+func numeric(f func(decimal.Decimal) decimal.Decimal) function {
+	return orNull(func(args ...any) (any, error) {
+		d, err := toDecimal(args[0])
+		if err != nil {
+			return nil, err
+		}
+		return fromDecimal(f(d))
+	})
+}
+
+// conversion is numeric, and reads text too.
+func conversion(f func(decimal.Decimal) decimal.Decimal) function {
+	convert := numeric(f)
+	return func(args ...any) (any, error) {
+		if text, ok := args[0].(string); ok {
+			return convert(number{strings.TrimSpace(text)})
+		}
+		return convert(args[0])
+	}
+}
+
+func round(args ...any) (any, error) {
+	places, ok := 0, true
+	if len(args) == 2 {
+		places, ok = args[1].(int)
+	}
+	if !ok || places > maxDigits || places < -maxDigits {
+		return nil, fmt.Errorf("cannot round to %s of places", describe(args[1]))
+	}
+	return numeric(func(d decimal.Decimal) decimal.Decimal { return d.Round(int32(places)) })(args[0])
+}
+
+func log2(args ...any) (any, error) {
+	d, err := toDecimal(args[0])
+	if err != nil {
+		return nil, err
+	}
+	return fromFloat(math.Log2(d.InexactFloat64()))
+}
+
+func shiftLeft(args ...any) (any, error) {
+	if bits, ok := args[1].(int); !ok || bits < 0 {
+		return nil, fmt.Errorf("cannot shift by %s", describe(args[1]))
+	}
+	factor, err := calculate("**", 2, args[1])
+	if err != nil {
+		return nil, err
+	}
+	return calculate("*", args[0], factor)
+}
+
+func typeName(args ...any) (any, error) {
+	if n, ok := args[0].(number); ok {
+		if strings.ContainsAny(n.text, ".eE") {
+			return "float", nil
+		}
+		return "int", nil
+	}
+	return builtin.Type(args[0]), nil
+}
+
+func length(args ...any) (any, error) {
+	switch v := args[0].(type) {
+	case nil:
+		return 0, nil
+	case string:
+		return utf8.RuneCountInString(v), nil
+	case []any:
+		return len(v), nil
+	case map[string]any:
+		return len(v), nil
+	default:
+		return nil, fmt.Errorf("%s has no length", describe(v))
+	}
+}
+
+// needText lets text and null through.
+func needText(args ...any) (any, error) {
+	if _, ok := args[0].(string); ok || args[0] == nil {
+		return args[0], nil
+	}
+	return nil, fmt.Errorf("%s is not text; convert it with string()", describe(args[0]))
+}
+
+// search counts in characters, as len and slices do.
+func search(find func(text, part string) int) function {
+	return func(args ...any) (any, error) {
+		text, textOK := args[0].(string)
+		part, partOK := args[1].(string)
+		if !textOK || !partOK {
+			return nil, fmt.Errorf("cannot search %s for %s", describe(args[0]), describe(args[1]))
+		}
+		if at := find(text, part); at >= 0 {
+			return utf8.RuneCountInString(text[:at]), nil
+		}
+		return -1, nil
+	}
+}
+
+func toJSON(args ...any) (any, error) {
+	encoded, err := appendResult(nil, args[0])
+	return string(encoded), err
+}
+
+func fromJSON(args ...any) (any, error) {
+	text, ok := args[0].(string)
+	if !ok {
+		return nil, fmt.Errorf("fromJSON needs text, not %s", describe(args[0]))
+	}
+	canonical, err := schemas.AppendJSON(nil, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	return decode(canonical), nil
+}
+
+// members lists an object in the order of its names.
+func members(pick func(name string, value any) any) function {
+	return orNull(func(args ...any) (any, error) {
+		object, ok := args[0].(map[string]any)
+		if !ok {
+			return nil, fmt.Errorf("%s is not an object", describe(args[0]))
+		}
+		list := make([]any, 0, len(object))
+		for _, name := range slices.Sorted(maps.Keys(object)) {
+			list = append(list, pick(name, object[name]))
+		}
+		return list, nil
+	})
+}
+
+func fromPairs(args ...any) (any, error) {
+	pairs, err := toList(args[0])
+	object := make(map[string]any, len(pairs))
+	for _, element := range pairs {
+		pair, _ := element.([]any)
+		if len(pair) != 2 {
+			return nil, fmt.Errorf("fromPairs needs lists of two, not %s", describe(element))
+		}
+		name, nameErr := toText(pair[0])
+		object[name], err = pair[1], cmp.Or(err, nameErr)
+	}
+	return object, err
+}

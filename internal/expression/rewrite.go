@@ -1,0 +1,222 @@
+package expression
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/file"
+)
+
+// maxNodes bounds the rewritten tree. The parser's own limit does not, because
+// it shares nodes: a < b < c holds b twice.
+const maxNodes = 20_000
+
+// rewriter builds a new tree in which columns, operators and most builtins
+// are calls of this package's functions. It leaves the old tree as it was.
+type rewriter struct {
+	source    []rune
+	acks      bool
+	config    *conf.Config
+	columns   []string
+	variables []string      // of the lets now open
+	at        file.Location // of the node being rewritten
+	nodes     int
+	err       *file.Error
+}
+
+func newRewriter(source string, acks bool) *rewriter {
+	return &rewriter{source: []rune(source), acks: acks, config: conf.CreateNew()}
+}
+
+func (r *rewriter) fail(format string, args ...any) ast.Node {
+	if r.err == nil {
+		r.err = &file.Error{Location: r.at, Message: fmt.Sprintf(format, args...)}
+	}
+	return &ast.NilNode{}
+}
+
+// placed gives a new node the place in the source that its errors report.
+func (r *rewriter) placed(node ast.Node) ast.Node {
+	node.SetLocation(r.at)
+	return node
+}
+
+func (r *rewriter) call(f function, args ...ast.Node) ast.Node {
+	name := fmt.Sprintf("function %d", len(r.config.Functions)) // not a name that anyone can type
+	r.config.Functions[name] = &builtin.Function{Name: name, Func: f}
+	return r.placed(&ast.CallNode{Callee: &ast.IdentifierNode{Value: name}, Arguments: args})
+}
+
+func (r *rewriter) all(nodes ...ast.Node) []ast.Node {
+	rewritten := make([]ast.Node, len(nodes))
+	for i, node := range nodes {
+		rewritten[i] = r.rewrite(node)
+	}
+	return rewritten
+}
+
+func (r *rewriter) rewrite(node ast.Node) ast.Node {
+	if r.nodes++; r.nodes > maxNodes {
+		return r.fail("the expression is too long")
+	}
+	defer func(outer file.Location) { r.at = outer }(r.at)
+	r.at = node.Location()
+	switch n := node.(type) {
+	case *ast.NilNode, *ast.BoolNode, *ast.StringNode, *ast.IntegerNode, *ast.PointerNode:
+		return node
+	case *ast.FloatNode:
+		return r.literal()
+	case *ast.IdentifierNode:
+		return r.identifier(n)
+	case *ast.UnaryNode:
+		if n.Operator == "-" || n.Operator == "+" {
+			sign := map[string]int{"-": -1, "+": 1}[n.Operator]
+			return r.call(operators["*"], r.rewrite(n.Node), &ast.IntegerNode{Value: sign})
+		}
+		return r.placed(&ast.UnaryNode{Operator: n.Operator, Node: r.condition(n.Node)})
+	case *ast.BinaryNode:
+		return r.binary(n)
+	case *ast.ChainNode:
+		return r.rewrite(n.Node) // every . is already a ?.
+	case *ast.MemberNode:
+		return r.member(n)
+	case *ast.SliceNode:
+		from, to := ast.Node(&ast.IntegerNode{}), ast.Node(&ast.IntegerNode{Value: math.MaxInt})
+		return r.call(slice, r.all(n.Node, cmp.Or(n.From, from), cmp.Or(n.To, to))...)
+	case *ast.CallNode:
+		return r.method(n)
+	case *ast.BuiltinNode:
+		return r.builtin(n)
+	case *ast.PredicateNode:
+		return r.rewrite(n.Node)
+	case *ast.ConditionalNode:
+		if n.Cond == n.Exp1 {
+			return r.fail("write a ?? b for a value in place of null")
+		}
+		return r.placed(&ast.ConditionalNode{Cond: r.condition(n.Cond), Exp1: r.rewrite(n.Exp1), Exp2: r.rewrite(n.Exp2)})
+	case *ast.VariableDeclaratorNode:
+		if n.Name == "$env" {
+			return r.fail("$env cannot be declared")
+		}
+		value := r.rewrite(n.Value)
+		r.variables = append(r.variables, n.Name)
+		body := r.rewrite(n.Expr)
+		r.variables = r.variables[:len(r.variables)-1]
+		return r.placed(&ast.VariableDeclaratorNode{Name: n.Name, Value: value, Expr: body})
+	case *ast.SequenceNode:
+		return r.placed(&ast.SequenceNode{Nodes: r.all(n.Nodes...)})
+	case *ast.ArrayNode:
+		return r.placed(&ast.ArrayNode{Nodes: r.all(n.Nodes...)})
+	case *ast.MapNode:
+		return r.placed(&ast.MapNode{Pairs: r.all(n.Pairs...)})
+	case *ast.PairNode:
+		key := r.call(func(args ...any) (any, error) { return toText(args[0]) }, r.rewrite(n.Key))
+		return r.placed(&ast.PairNode{Key: key, Value: r.rewrite(n.Value)})
+	default:
+		return r.fail("%s is not supported", node)
+	}
+}
+
+// literal reads a decimal from the source, since the parser has rounded it.
+func (r *rewriter) literal() ast.Node {
+	d, err := parseDecimal(strings.ReplaceAll(string(r.source[r.at.From:r.at.To]), "_", ""))
+	if err != nil {
+		return r.fail("%v", err)
+	}
+	value, err := fromDecimal(d)
+	if err != nil {
+		return r.fail("%v", err)
+	}
+	return &ast.ConstantNode{Value: value}
+}
+
+func (r *rewriter) identifier(n *ast.IdentifierNode) ast.Node {
+	switch {
+	case slices.Contains(r.variables, n.Value):
+		return n
+	case strings.EqualFold(n.Value, "null"):
+		return &ast.NilNode{}
+	case n.Value == "$env" && !r.acks:
+		return r.call(func(args ...any) (any, error) { return decode(args[0].(*scope).row.record), nil }, n)
+	default:
+		return r.column(n.Value)
+	}
+}
+
+func (r *rewriter) column(name string) ast.Node {
+	i := slices.Index(r.columns, name)
+	if i < 0 {
+		i, r.columns = len(r.columns), append(r.columns, name)
+	}
+	read := func(args ...any) (any, error) { return args[0].(*scope).column(i), nil }
+	return r.call(read, &ast.IdentifierNode{Value: "$env"})
+}
+
+// quotedColumn returns the name in $env["a b"].
+func quotedColumn(n *ast.MemberNode) (string, bool) {
+	name, ok := n.Property.(*ast.StringNode)
+	if !ok || !isIdentifier(n.Node, "$env") {
+		return "", false
+	}
+	return name.Value, true
+}
+
+func isIdentifier(node ast.Node, name string) bool {
+	identifier, ok := node.(*ast.IdentifierNode)
+	return ok && identifier.Value == name
+}
+
+func (r *rewriter) member(n *ast.MemberNode) ast.Node {
+	if name, ok := quotedColumn(n); ok {
+		return r.column(name)
+	}
+	if r.acks && isIdentifier(n.Node, "ids") {
+		return r.call(batchID, r.all(n.Node, n.Property)...)
+	}
+	return r.call(member, r.all(n.Node, n.Property)...)
+}
+
+func (r *rewriter) condition(node ast.Node) ast.Node {
+	return r.call(func(args ...any) (any, error) { return truth(args[0]) }, r.rewrite(node))
+}
+
+func (r *rewriter) adopted(node ast.Node) ast.Node {
+	return r.call(func(args ...any) (any, error) { return adopt(args[0]), nil }, r.placed(node))
+}
+
+func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
+	if f, ok := operators[n.Operator]; ok {
+		return r.call(f, r.all(n.Left, n.Right)...)
+	}
+	operand := r.rewrite
+	switch n.Operator {
+	case "and", "&&", "or", "||":
+		operand = r.condition
+	case "matches", "contains", "startsWith", "endsWith":
+		operand = r.text
+	}
+	if pattern, ok := n.Right.(*ast.StringNode); ok && n.Operator == "matches" {
+		if _, err := regexp.Compile(pattern.Value); err != nil {
+			return r.fail("%v", err)
+		}
+	}
+	rewritten := &ast.BinaryNode{Operator: n.Operator, Left: operand(n.Left), Right: operand(n.Right)}
+	if n.Operator == ".." {
+		return r.adopted(rewritten)
+	}
+	return r.placed(rewritten)
+}
+
+func (r *rewriter) text(node ast.Node) ast.Node {
+	if _, ok := node.(*ast.StringNode); ok {
+		return node
+	}
+	return r.call(needText, r.rewrite(node))
+}

@@ -1,0 +1,181 @@
+package schemas
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+const (
+	// maxDigits bounds the length and the exponent of a number that is
+	// compared exactly, which takes time and memory in proportion to both.
+	maxDigits = 10_000
+	// maxCause is the length at which a violation's cause is cut, in runes.
+	maxCause = 200
+)
+
+// RecordSchema is a JSON Schema for records. It is safe for concurrent use.
+type RecordSchema struct {
+	schema   *jsonschema.Schema
+	shortcut *shortcut
+}
+
+// CompileRecordSchema reads a JSON Schema, of draft 2020-12 unless its $schema
+// names another. Formats are asserted. A $ref can only point inside the schema.
+func CompileRecordSchema(json []byte) (*RecordSchema, error) {
+	const url = "waybill:///record_schema"
+	source, err := AppendJSON(nil, json)
+	if err != nil {
+		return nil, err
+	}
+	document, err := decode(source)
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.AssertFormat()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	if err := compiler.AddResource(url, document); err != nil {
+		return nil, err
+	}
+	schema, err := compiler.Compile(url)
+	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+		return nil, fmt.Errorf("%q is outside the schema and is not loaded; copy it under $defs", strings.TrimPrefix(outside.URL, "waybill:///"))
+	}
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		return nil, fmt.Errorf("not a valid JSON Schema: %w", describe(invalid.Err))
+	}
+	if err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), url, ""))
+	}
+	s := &RecordSchema{schema: schema}
+	// A dynamic reference depends on the way to it, so no part can be judged alone.
+	if !bytes.Contains(source, []byte(`"$dynamicRef"`)) && !bytes.Contains(source, []byte(`"$recursiveRef"`)) {
+		s.shortcut = newShortcut(schema, document)
+	}
+	return s, nil
+}
+
+// Validate checks a record, which must be canonical JSON. The error is one
+// line that names the first field at fault.
+func (s *RecordSchema) Validate(record []byte) error {
+	if s.shortcut != nil && s.shortcut.passes(record) {
+		return nil
+	}
+	value, err := decode(record)
+	if err != nil {
+		return err
+	}
+	return describe(s.schema.Validate(value))
+}
+
+// decode turns canonical JSON into the values that the validator takes.
+func decode(value []byte) (_ any, err error) {
+	if len(value) == 0 {
+		return nil, errors.New("not valid JSON: it is empty")
+	}
+	switch value[0] {
+	case 'n':
+		return nil, nil
+	case 't', 'f':
+		return value[0] == 't', nil
+	case '"':
+		return string(Text(value)), nil
+	case '{':
+		object := map[string]any{}
+		for name, member := range Fields(value) {
+			if object[string(name)], err = decode(member); err != nil {
+				return nil, fmt.Errorf("field %q: %w", name, err)
+			}
+		}
+		return object, nil
+	case '[':
+		array := []any{}
+		for element := range Elements(value) {
+			decoded, err := decode(element)
+			if err != nil {
+				return nil, err
+			}
+			array = append(array, decoded)
+		}
+		return array, nil
+	}
+	exponent := 0
+	if at := bytes.IndexAny(value, "eE"); at >= 0 {
+		exponent, err = strconv.Atoi(string(value[at+1:]))
+	}
+	if err != nil || len(value) > maxDigits || exponent > maxDigits || exponent < -maxDigits {
+		return nil, fmt.Errorf("a number of more than %d digits cannot be checked", maxDigits)
+	}
+	return json.Number(value), nil
+}
+
+// describe shortens the validator's tree of causes to one line, which is the
+// same for the same record.
+func describe(err error) error {
+	tree, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	printer := message.NewPrinter(language.English)
+	var lines []string
+	var walk func(*jsonschema.ValidationError)
+	walk = func(e *jsonschema.ValidationError) {
+		for _, cause := range e.Causes {
+			walk(cause)
+		}
+		if len(e.Causes) == 0 {
+			lines = append(lines, violation(e, printer))
+		}
+	}
+	walk(tree)
+	return errors.New(slices.Min(lines))
+}
+
+func violation(e *jsonschema.ValidationError, printer *message.Printer) string {
+	path, cause := slices.Clone(e.InstanceLocation), ""
+	switch k := e.ErrorKind.(type) {
+	case *kind.Required:
+		path, cause = append(path, k.Missing[0]), "is required"
+	case *kind.AdditionalProperties:
+		path, cause = append(path, slices.Min(k.Properties)), "is not allowed"
+	case *kind.FalseSchema:
+		cause = "is not allowed"
+	// The validator's own words for these round the numbers.
+	case *kind.Minimum:
+		cause = exact(k.Got) + " is less than the minimum, " + exact(k.Want)
+	case *kind.Maximum:
+		cause = exact(k.Got) + " is more than the maximum, " + exact(k.Want)
+	case *kind.ExclusiveMinimum:
+		cause = exact(k.Got) + " is not more than " + exact(k.Want)
+	case *kind.ExclusiveMaximum:
+		cause = exact(k.Got) + " is not less than " + exact(k.Want)
+	case *kind.MultipleOf:
+		cause = exact(k.Got) + " is not a multiple of " + exact(k.Want)
+	}
+	cause = strings.Join(strings.Fields(cmp.Or(cause, e.ErrorKind.LocalizedString(printer))), " ")
+	if runes := []rune(cause); len(runes) > maxCause {
+		cause = string(runes[:maxCause/2]) + "…" + string(runes[len(runes)-maxCause/2:])
+	}
+	if len(path) == 0 {
+		return cause
+	}
+	return fmt.Sprintf("field %q: %s", strings.Join(path, "."), cause)
+}
+
+func exact(number *big.Rat) string {
+	places, _ := number.FloatPrec()
+	return number.FloatString(places)
+}
