@@ -1,0 +1,204 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/waybill/waybill/extract/internal/sqlsource"
+)
+
+func parseURL(raw string) (*clickhouse.Options, error) {
+	scheme, _, _ := strings.Cut(raw, "://")
+	if !slices.Contains([]string{"clickhouse", "tcp", "http", "https"}, scheme) {
+		return nil, errors.New("url must look like clickhouse://user:password@host:9000/database, or start with http:// or https://")
+	}
+	if err := sqlsource.CheckURL(raw); err != nil {
+		return nil, err
+	}
+	// The driver refuses https:// without secure=true.
+	if base, query, _ := strings.Cut(raw, "?"); scheme == "https" {
+		raw = base + "?" + strings.TrimPrefix(query+"&secure=true", "&")
+	}
+	options, err := clickhouse.ParseDSN(raw)
+	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
+		return nil, sqlsource.ErrURL
+	} else if err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	for i, address := range options.Addr {
+		if _, _, err := net.SplitHostPort(address); err != nil && options.Protocol == clickhouse.Native {
+			if options.Addr[i] += ":9000"; options.TLS != nil {
+				options.Addr[i] = address + ":9440"
+			}
+		}
+	}
+	options.DialTimeout = cmp.Or(options.DialTimeout, sqlsource.ConnectTimeout)
+	// It covers a whole result; the extract's own timeout is what bounds that.
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, 365*24*time.Hour)
+	return options, nil
+}
+
+// session is one connection and the settings under which it reads.
+type session struct {
+	conn   driver.Conn
+	cancel context.CancelCauseFunc
+	unlink func() bool
+	// current holds the server's values of the settings that matter to us.
+	current map[string]string
+	// inURL holds the settings that the user chose.
+	inURL clickhouse.Settings
+}
+
+var (
+	// whole lists the settings under which a result may end early and look whole.
+	whole = map[string]string{
+		"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "result_overflow_mode": "throw",
+		"timeout_overflow_mode": "throw", "timeout_overflow_mode_leaf": "throw", "group_by_overflow_mode": "throw",
+		"sort_overflow_mode": "throw", "distinct_overflow_mode": "throw", "join_overflow_mode": "throw",
+		"set_overflow_mode": "throw", "transfer_overflow_mode": "throw",
+		"skip_unavailable_shards": "0", "limit": "0", "offset": "0",
+	}
+	// printing lists the settings that toJSONString follows.
+	printing = map[string]string{
+		"output_format_json_quote_64bit_integers": "0", "output_format_json_quote_decimals": "0",
+		"output_format_json_quote_64bit_floats": "0", "date_time_output_format": "iso",
+	}
+)
+
+// connect also returns the context to query under. It ends with the given
+// one but has no deadline, which the driver would send as a setting.
+func connect(parent context.Context, url string) (context.Context, *session, error) {
+	options, err := parseURL(url)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &session{inURL: options.Settings}
+	if s.conn, err = clickhouse.Open(options); err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	s.cancel, s.unlink = cancel, context.AfterFunc(parent, func() { cancel(context.Cause(parent)) })
+	timer := time.AfterFunc(options.DialTimeout, func() { cancel(fmt.Errorf("no answer within %s", options.DialTimeout)) })
+	defer timer.Stop()
+	if err := s.readSettings(ctx); err != nil {
+		err = cmp.Or(context.Cause(ctx), withoutRequestURL(err))
+		s.close()
+		return nil, nil, fmt.Errorf("connecting to %s: %w", strings.Join(options.Addr, ", "), err)
+	}
+	return ctx, s, nil
+}
+
+// withoutRequestURL drops the long URL that net/http puts before a cause.
+func withoutRequestURL(err error) error {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return request.Err
+	}
+	return err
+}
+
+func (s *session) readSettings(ctx context.Context) error {
+	// In one row, which the settings that cut results short leave whole.
+	wanted := slices.AppendSeq(slices.AppendSeq([]string{"readonly"}, maps.Keys(whole)), maps.Keys(printing))
+	var pairs []string
+	err := s.conn.QueryRow(ctx, "SELECT groupArray(concat(name, '=', value)) FROM system.settings WHERE name IN ('"+
+		strings.Join(wanted, "', '")+"')").Scan(&pairs)
+	if err != nil {
+		return err
+	}
+	s.current = map[string]string{}
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		s.current[name] = value
+	}
+	for name, want := range whole {
+		if value, known := s.current[name]; known && value != want && s.current["readonly"] == "1" {
+			return fmt.Errorf("this user has %s = %s, which can drop rows without an error; set it to %s, or give the user readonly = 2", name, value, want)
+		}
+	}
+	return nil
+}
+
+// configured returns the context for a query on the user's data.
+func (s *session) configured(ctx context.Context, printsJSON bool) context.Context {
+	settings := clickhouse.Settings{}
+	pin := func(wanted map[string]string) {
+		for name, want := range wanted {
+			if value, known := s.current[name]; known && value != want {
+				settings[name] = want
+				if n, err := strconv.Atoi(want); err == nil {
+					settings[name] = n // the only kind that old servers take
+				}
+			}
+		}
+	}
+	// At 1, a user may change no setting; at 2, any but this one.
+	if s.current["readonly"] != "1" {
+		pin(map[string]string{"readonly": "2"})
+		pin(whole)
+		if printsJSON {
+			pin(printing)
+		}
+		if _, chosen := s.inURL["max_block_size"]; !chosen {
+			settings["max_block_size"] = 4096 // rows; several blocks are in memory at once
+		}
+	}
+	// A Date is midnight in this location, and some zones skip a midnight.
+	return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithUserLocation(time.UTC))
+}
+
+func (s *session) close() {
+	s.unlink()
+	_ = s.conn.Close()
+	s.cancel(nil)
+}
+
+// strings returns the rows of a small query whose columns are all String.
+func (s *session) strings(ctx context.Context, query string, args ...any) ([][]string, error) {
+	rows, err := s.conn.Query(s.configured(ctx, false), query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all [][]string
+	for rows.Next() {
+		row, cells := make([]string, len(rows.Columns())), make([]any, len(rows.Columns()))
+		for i := range row {
+			cells[i] = &row[i]
+		}
+		if err := rows.Scan(cells...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+func (s *session) clock(ctx context.Context) (time.Time, error) {
+	var now time.Time
+	err := s.conn.QueryRow(s.configured(ctx, false), "SELECT now()").Scan(&now)
+	return now, err
+}
+
+// tables lists the URL's database and the one named.
+func (s *session) tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
+	rows, err := s.strings(ctx, `
+		SELECT database, name, currentDatabase() FROM system.tables
+		WHERE (database = currentDatabase() OR lowerUTF8(database) = lowerUTF8(?)) AND name NOT LIKE '.inner%'`, schema)
+	tables := make([]sqlsource.Table, len(rows))
+	for i, row := range rows {
+		tables[i] = sqlsource.Table{Schema: row[0], Name: row[1], Visible: row[0] == row[2]}
+	}
+	return tables, err
+}
