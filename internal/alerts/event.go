@@ -1,0 +1,58 @@
+// Package alerts tells an endpoint of an event, in the form that its vendor
+// expects. Queueing and retrying are the caller's.
+package alerts
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+)
+
+// The types of event that are delivered.
+const (
+	ExtractSucceeded    = config.ExtractSucceeded
+	ExtractFailed       = config.ExtractFailed
+	ExtractPartial      = config.ExtractPartial
+	LoadSucceeded       = config.LoadSucceeded
+	LoadFailed          = config.LoadFailed
+	LoadPartial         = config.LoadPartial
+	StreamCircuitBroken = config.StreamCircuitBroken
+	StreamCircuitReset  = config.StreamCircuitReset
+	StreamRecovered     = config.StreamRecovered
+	DatasetRecovered    = config.DatasetRecovered
+)
+
+// The types of event that are only logged: an alert about an alert could
+// feed on itself.
+const (
+	WebhookDelivered = "webhook.delivered"
+	WebhookFailed    = "webhook.failed"
+)
+
+// Event is something that happened to a dataset, a stream or a delivery.
+type Event struct {
+	ID        string    `json:"id"`
+	Type      string    `json:"type"`
+	CreatedAt time.Time `json:"created_at"`
+	Data      Data      `json:"data"`
+}
+
+// Data says what happened, why, and what to do.
+type Data struct {
+	Summary    string `json:"summary,omitempty"`
+	ProviderID string `json:"provider_id,omitempty"`
+	DatasetID  string `json:"dataset_id,omitempty"`
+	StreamID   string `json:"stream_id,omitempty"`
+	ErrorCode  string `json:"error_code,omitempty"`
+	Cause      string `json:"cause,omitempty"`
+	Action     string `json:"action,omitempty"`
+	// DedupKey is shared by a failure, its repeats and its recovery.
+	DedupKey string `json:"dedup_key,omitempty"`
+	// Extract and Load are the run, as the API shows it.
+	Extract json.RawMessage `json:"extract,omitempty"`
+	Load    json.RawMessage `json:"load,omitempty"`
+	// DeliveryID and AlertID belong to webhook.* events.
+	DeliveryID string `json:"delivery_id,omitempty"`
+	AlertID    string `json:"alert_id,omitempty"`
+}

@@ -1,0 +1,114 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// urlParts is a URL or a driver's connection string, still escaped.
+type urlParts struct {
+	scheme, user, password, host, path string
+	parameters                         [][2]string
+	// isKeywords is the form "host=db password=x".
+	isKeywords bool
+}
+
+var (
+	schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	queryStart   = regexp.MustCompile(`\?[\w.-]+=`)
+	keywordStart = regexp.MustCompile(`^[a-z_]+\s*=`)
+	keyword      = regexp.MustCompile(`(\w+)\s*=\s*(?:'((?:\\.|[^\\'])*)'|((?:\\.|\S)*))`)
+	// mysqlHost is the tcp(db:3306) of MySQL's own form, user:password@tcp(db:3306)/app.
+	mysqlHost = regexp.MustCompile(`^(?:tcp6?|unix)\(([^)]*)\)`)
+)
+
+// splitURL takes apart what net/url refuses too, such as a password with an
+// unescaped / or #: those are the URLs that end up in errors.
+func splitURL(text string) urlParts {
+	var p urlParts
+	text = strings.TrimSpace(text)
+	rest := text
+	switch match := schemePrefix.FindStringSubmatch(text); {
+	case match != nil:
+		p.scheme, rest = strings.ToLower(match[1]), text[len(match[0]):]
+	case keywordStart.MatchString(text):
+		p.isKeywords = true
+		for _, pair := range keyword.FindAllStringSubmatch(text, -1) {
+			p.parameters = append(p.parameters, [2]string{pair[1], pair[2] + pair[3]})
+		}
+		return p
+	case strings.HasPrefix(text, "/") || !strings.ContainsAny(text, "@(") || strings.Index(text, `:\`) == 1:
+		p.path = text
+		return p
+	}
+
+	// The credentials end at the last @ before the query. Where a path may
+	// have an @ of its own, a URL that parses is taken at its word.
+	end := len(rest)
+	if at := queryStart.FindStringIndex(rest); at != nil {
+		end = at[0]
+	}
+	if _, err := url.Parse(text); err == nil && slices.Contains([]string{"http", "https", "sftp", "file", "s3", "gs", "azblob"}, p.scheme) {
+		end = strings.IndexAny(rest+"/", "/?#")
+	}
+	if at := strings.LastIndex(rest[:end], "@"); at >= 0 {
+		p.user, p.password, _ = strings.Cut(rest[:at], ":")
+		rest = rest[at+1:]
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		if name, value, found := strings.Cut(pair, "="); found {
+			p.parameters = append(p.parameters, [2]string{name, value})
+		}
+	}
+	if match := mysqlHost.FindStringSubmatch(rest); match != nil {
+		p.host, p.path = match[1], rest[len(match[0]):]
+		return p
+	}
+	rest, _, _ = strings.Cut(rest, "#")
+	slash := strings.Index(rest+"/", "/")
+	p.host, p.path = rest[:slash], rest[slash:]
+	return p
+}
+
+// Address gives a URL's scheme, host, port and path or database, and none of
+// its credentials or query. A folder or a file is its own address.
+func Address(url Secret) string {
+	p := splitURL(string(url))
+	port := ""
+	for _, pair := range p.parameters {
+		// Drivers take these in place of the URL's own parts.
+		switch name, value := pair[0], unescape(pair[1]); name {
+		case "host":
+			p.host = value
+		case "port":
+			port = ":" + value
+		case "dbname", "database":
+			p.path = "/" + value
+		}
+	}
+	switch {
+	case p.isKeywords:
+		p.scheme = "postgres"
+	case p.scheme == "" && p.host == "":
+		return p.path
+	case p.isSlackHook():
+		p.path = ""
+	}
+	return cmp.Or(p.scheme, "mysql") + "://" + p.host + port + p.path
+}
+
+func (p urlParts) isSlackHook() bool {
+	return strings.HasPrefix(strings.ToLower(p.host), "hooks.slack")
+}
+
+// unescape leaves text that is not validly percent-encoded as it is.
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}

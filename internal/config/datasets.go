@@ -1,0 +1,100 @@
+package config
+
+import (
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/waybill/waybill/internal/convert"
+	"github.com/waybill/waybill/internal/schedule"
+	"github.com/waybill/waybill/schemas"
+)
+
+func (l *loader) checkDataset(n *node, d *Dataset) {
+	d.Name = n.key
+	switch source := resolve(l, n.get("source"), "source", l.config.Sources); {
+	case source == nil || source.Vendor == "":
+	case source.Vendor == Files:
+		l.specialize(n, d, "a dataset of files", "files")
+		l.checkFiles(n, d)
+	default:
+		l.specialize(n, d, "a dataset from "+string(source.Vendor), "database")
+		if n.get("sql") != nil {
+			l.require(n, "sql", "write a SELECT")
+			l.refuse(n, "cannot be given with sql; keep one of the two", "table")
+		} else if n.get("glob") == nil {
+			l.require(n, "table", "name one, or write a query under sql")
+		}
+	}
+	l.checkColumns(n, d)
+	l.checkCursor(n, d)
+	l.checkSchedules(n, d)
+}
+
+func (l *loader) checkFiles(n *node, d *Dataset) {
+	if n.get("table") == nil && n.get("sql") == nil {
+		l.require(n, "glob", "name the files, like exports/**/*.csv")
+	}
+	if !doublestar.ValidatePattern(d.Glob) {
+		l.fail(n.get("glob"), `is not a valid pattern; close every [ and {, or put \ before it`)
+	}
+	if d.Format != "" && d.Format != "csv" {
+		l.refuse(n, "applies only to the format csv; remove it", "separator")
+	}
+	if d.Format != "" && d.Format != "xlsx" {
+		l.refuse(n, "applies only to the format xlsx; remove it", "sheet")
+	}
+	if d.Format == "xlsx" || d.Format == "parquet" {
+		l.refuse(n, "applies only to text formats; remove it", "encoding")
+	}
+}
+
+func (l *loader) checkColumns(n *node, d *Dataset) {
+	seen := map[string]bool{}
+	for _, column := range n.get("primary_key_column").items() {
+		if column.isEmpty() {
+			l.fail(column, "a column's name is empty; give it, or remove it")
+		} else if seen[column.text] {
+			l.fail(column, "names the column %s twice; remove one", column.shown())
+		}
+		seen[column.text] = true
+	}
+	for key, options := range map[string]convert.Options{
+		"date_format":       {DateFormat: d.DateFormat},
+		"decimal_separator": {DecimalSeparator: d.DecimalSeparator},
+	} {
+		if _, err := convert.New(schemas.String, options); err != nil {
+			l.fail(n.get(key), "%v", err)
+		}
+	}
+}
+
+func (l *loader) checkCursor(n *node, d *Dataset) {
+	switch d.Type {
+	case "fact":
+		l.refuse(n, "a fact's rows never change; use created_at_column, or type: dimension", "last_modified_column")
+	case "dimension":
+		l.refuse(n, "is the cursor of a fact; add type: fact, or use last_modified_column", "created_at_column")
+	}
+	if d.LastModifiedColumn == "" && d.CreatedAtColumn == "" && len(n.misspelt) == 0 {
+		l.refuse(n, "needs a cursor, since without one every read is full; remove it, or add last_modified_column (created_at_column for a fact)", "lookback", "full_schedule")
+	} else if d.DetectDeletes && d.Glob == "" && d.Schedule != "" && d.FullSchedule == "" {
+		l.warn(n.get("detect_deletes"), "a read by cursor cannot see deletes; add full_schedule, or they are found only with --full")
+	}
+}
+
+func (l *loader) checkSchedules(n *node, d *Dataset) {
+	if _, err := schedule.Zone(d.Timezone); err != nil {
+		l.fail(n.get("timezone"), "%v", err)
+	}
+	if n.get("schedule") == nil && n.get("full_schedule") == nil && len(n.misspelt) == 0 {
+		l.refuse(n, "applies only to schedules, and changes no value; remove it, or add schedule", "timezone")
+	}
+	for key, spec := range map[string]string{"schedule": d.Schedule, "full_schedule": d.FullSchedule} {
+		// An empty one lets a variable turn the schedule off.
+		if spec == "" {
+			continue
+		}
+		if _, err := schedule.Parse(spec, ""); err != nil {
+			l.fail(n.get(key), "%v", err)
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxFileSize = 2 << 20
+	maxDepth    = 100
+	// maxValues and maxText bound all files together, with aliases written out.
+	// A key counts as a value.
+	maxValues   = 1_000_000
+	maxText     = 32 << 20
+	maxProblems = 1000
+)
+
+type loader struct {
+	config    *Config
+	lookupEnv func(string) (string, bool)
+	// variables are those that were expanded.
+	variables map[string]string
+	problems  []Problem
+	// values and text are what has been spent of the limits.
+	values, text int
+	exhausted    bool
+	// broken means that a file could not be read, so any name may exist.
+	broken bool
+}
+
+// Load reads a file, or the *.yaml and *.yml files directly in a folder.
+// Its error is always Problems. A nil lookupEnv is the process's environment.
+func Load(path string, lookupEnv func(string) (string, bool)) (*Config, error) {
+	if lookupEnv == nil {
+		lookupEnv = os.LookupEnv
+	}
+	c := &Config{root: &node{place: place{file: path}, shape: mapping}}
+	l := &loader{config: c, lookupEnv: lookupEnv, variables: map[string]string{}}
+	l.readAll(path)
+	if !l.exhausted {
+		l.decode(c.root, reflect.ValueOf(c).Elem(), "")
+		l.check()
+	}
+	c.redactor = newRedactor(c, l.variables)
+	if len(l.problems) > 0 {
+		return nil, Problems(l.tidy(l.problems))
+	}
+	c.Warnings = l.tidy(c.Warnings)
+	c.streamsOf = streamsByDataset(c.Streams)
+	return c, nil
+}
+
+func (l *loader) readAll(path string) {
+	files, dir := []string{path}, filepath.Dir(path)
+	if entries, err := os.ReadDir(path); err == nil {
+		files, dir = nil, path
+		for _, entry := range entries {
+			name := strings.ToLower(entry.Name())
+			if ext := filepath.Ext(name); (ext == ".yaml" || ext == ".yml") && name[0] != '.' && !entry.IsDir() {
+				files = append(files, filepath.Join(path, entry.Name()))
+			}
+		}
+		if len(files) == 0 {
+			l.report(place{file: path}, "this folder has no .yaml or .yml file; name the config with -c, or write one with waybill init")
+		}
+	}
+	var err error
+	if l.config.Dir, err = filepath.Abs(dir); err != nil {
+		l.report(place{file: path}, "%v; give an absolute path", err)
+	}
+
+	var documents []*node
+	for _, file := range files {
+		documents = append(documents, l.read(file)...)
+	}
+	// A record schema may lie beside the files that use it.
+	var schemaFiles []string
+	for _, document := range documents {
+		for _, destination := range document.get("destinations").entries() {
+			if schema := destination.get("record_schema"); schema != nil && schema.shape == scalar {
+				schemaFiles = append(schemaFiles, l.absolute(schema.text))
+			}
+		}
+	}
+	for _, document := range documents {
+		if !slices.Contains(schemaFiles, filepath.Join(l.config.Dir, filepath.Base(document.file))) {
+			l.merge(l.config.root, document)
+		}
+	}
+}
+
+func (l *loader) read(file string) []*node {
+	text, err := readText(file)
+	if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w; name the config with -c, or write one with waybill init", err)
+		}
+		l.broken = true
+		l.report(place{file: file}, "%v", err)
+	}
+	if l.exhausted {
+		return nil
+	}
+	var documents []*node
+	for _, parsed := range l.parse(file, text) {
+		document := &node{place: place{file, parsed.Line}}
+		l.build(document, parsed, 0)
+		if document.shape == scalar || document.shape == list {
+			l.report(document.place, "a config is made of sections such as sources: and datasets:; start with one of them")
+		}
+		documents = append(documents, document)
+	}
+	return documents
+}
+
+// merge joins the sections of one document to those read before.
+func (l *loader) merge(into, from *node) {
+	for _, child := range from.entries() {
+		switch first := into.byKey[child.key]; {
+		case first == nil:
+			into.add(child)
+		case into.parent == nil && child.shape == null:
+		case into.parent == nil && first.shape == null:
+			*first = *child
+			first.parent = into
+		case into.parent == nil && first.shape == mapping && child.shape == mapping:
+			l.merge(first, child)
+		default:
+			l.report(child.place, "%s is defined twice, here and at %s; rename or remove one", child.path(), first.place)
+		}
+	}
+}
+
+// readText reads UTF-8, or what a byte-order mark names.
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("the file is larger than %d MiB; split it into a folder of smaller files", maxFileSize>>20)
+	}
+	return text, nil
+}
+
+func (l *loader) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(l.config.Dir, path)
+}

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Problem is one fault in the config, with its fix.
+type Problem struct {
+	File string `json:"file"`
+	// Line is 0 for a problem with the whole file.
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string { return place{p.File, p.Line}.String() + ": " + p.Message }
+
+// Problems is the error that Load returns, ordered by file and line.
+type Problems []Problem
+
+// Error gives a line to each problem.
+func (p Problems) Error() string {
+	lines := make([]string, len(p))
+	for i, problem := range p {
+		lines[i] = problem.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string {
+	if p.line == 0 {
+		return p.file
+	}
+	return fmt.Sprintf("%s:%d", p.file, p.line)
+}
+
+func (l *loader) report(at place, format string, args ...any) {
+	if len(l.problems) < maxProblems {
+		l.problems = append(l.problems, Problem{at.file, at.line, fmt.Sprintf(format, args...)})
+	}
+}
+
+// fail reports the first problem with a value; later ones would only follow
+// from it. An absent value has none.
+func (l *loader) fail(n *node, format string, args ...any) {
+	if n.ok() {
+		n.failed = true
+		l.report(n.place, "%s: %s", n.path(), fmt.Sprintf(format, args...))
+	}
+}
+
+// missing reports that n lacks something, unless n or a misspelt key of it
+// has been reported for that.
+func (l *loader) missing(n *node, key, fix string) {
+	if n.ok() && !slices.Contains(n.misspelt, key) {
+		l.report(n.place, "%s: %s is missing; %s", n.path(), key, fix)
+	}
+}
+
+// require reports a key that is absent or empty.
+func (l *loader) require(n *node, key, fix string) {
+	switch value := n.get(key); {
+	case value == nil:
+		l.missing(n, key, fix)
+	case value.isEmpty():
+		l.fail(value, "is empty; %s", fix)
+	}
+}
+
+// refuse reports those of the keys that are given.
+func (l *loader) refuse(n *node, reason string, keys ...string) {
+	for _, key := range keys {
+		l.fail(n.get(key), "%s", reason)
+	}
+}
+
+func (l *loader) warn(n *node, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if n.parent != nil {
+		message = n.path() + ": " + message
+	}
+	l.config.Warnings = append(l.config.Warnings, Problem{n.file, n.line, message})
+}
+
+// tidy orders problems and masks what a library's message may have quoted.
+func (l *loader) tidy(problems []Problem) []Problem {
+	for i := range problems {
+		problems[i].Message = l.config.Redact(problems[i].Message)
+	}
+	slices.SortStableFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return slices.Compact(problems)
+}

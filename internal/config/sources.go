@@ -1,0 +1,122 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/names"
+)
+
+var (
+	bucketSchemes   = []string{"s3", "gs", "azblob"}
+	databaseSchemes = map[Vendor][]string{
+		Postgres:   {"postgres", "postgresql"},
+		MySQL:      {"mysql", "mariadb"},
+		ClickHouse: {"clickhouse", "tcp", "http", "https"},
+	}
+)
+
+func (l *loader) checkSource(n *node, s *Source) {
+	s.Name = n.key
+	s.ProviderID = cmp.Or(s.ProviderID, s.Name)
+	l.checkHeaderValue(n.get("provider_id"), s.ProviderID)
+	if s.Vendor == "" {
+		return
+	}
+	l.specialize(n, s, "a "+string(s.Vendor)+" source", string(s.Vendor))
+	address := n.get("url")
+	if !address.ok() {
+		return
+	}
+	switch s.Vendor {
+	case Files:
+		s.URL = l.checkPlace(address, append([]string{"sftp"}, bucketSchemes...))
+		l.checkCredentials(n.get("credentials"), &s.Credentials, address)
+	case SQLite:
+		s.URL = l.sqlitePath(address)
+	default:
+		l.checkDatabaseURL(address, s.Vendor)
+	}
+}
+
+// checkDatabaseURL leaves all but the scheme to the driver, whose own forms,
+// such as "host=db dbname=app", have none.
+func (l *loader) checkDatabaseURL(n *node, vendor Vendor) {
+	if !n.ok() {
+		return
+	}
+	schemes, scheme := databaseSchemes[vendor], splitURL(n.text).scheme
+	isDriverForm := scheme == "" && (vendor == Postgres && strings.Contains(n.text, "=") || vendor == MySQL && strings.Contains(n.text, "/"))
+	if !isDriverForm && !slices.Contains(schemes, scheme) {
+		l.fail(n, "is not a %s URL; write it like %s://USER:PASSWORD@HOST:PORT/DATABASE", vendor, schemes[0])
+	}
+}
+
+// checkPlace returns a remote URL as it is, and a folder made absolute.
+func (l *loader) checkPlace(n *node, remote []string) Secret {
+	switch parts := splitURL(n.text); {
+	case parts.scheme == "":
+		return Secret(l.absolute(n.text))
+	case parts.scheme == "file":
+		return Secret((&url.URL{Scheme: "file", Path: l.urlPath(n.text[len("file://"):])}).String())
+	case !slices.Contains(remote, parts.scheme):
+		l.fail(n, "must be a folder, or a URL of a known kind%s", names.Hint(remote, parts.scheme))
+	case parts.host == "":
+		l.fail(n, "names no bucket or host; write it like %s://NAME/PATH", parts.scheme)
+	}
+	return Secret(n.text)
+}
+
+// sqlitePath gives an absolute path, or a file: URI where there are parameters.
+func (l *loader) sqlitePath(n *node) Secret {
+	for _, prefix := range []string{"sqlite://", "sqlite3://", "file://", "sqlite:", "file:"} {
+		if rest, found := strings.CutPrefix(n.text, prefix); found {
+			path, query, _ := strings.Cut(rest, "?")
+			if query == "" {
+				return Secret(l.absolute(unescape(path)))
+			}
+			return Secret((&url.URL{Scheme: "file", Path: l.urlPath(path), RawQuery: query}).String())
+		}
+	}
+	if strings.Contains(n.text, "://") {
+		l.fail(n, "must be the path of a SQLite file")
+	}
+	return Secret(l.absolute(n.text))
+}
+
+// urlPath makes the path of a file: URL absolute. On Windows it is /C:/dir.
+func (l *loader) urlPath(escaped string) string {
+	path := unescape(escaped)
+	if !strings.HasPrefix(path, "/") {
+		path = filepath.ToSlash(l.absolute(path))
+	}
+	return "/" + strings.TrimPrefix(path, "/")
+}
+
+func (l *loader) checkCredentials(n *node, c *Credentials, address *node) {
+	if !n.ok() || !address.ok() {
+		return
+	}
+	scheme := splitURL(address.text).scheme
+	if scheme == "" || scheme == "file" {
+		l.fail(n, "a folder takes no credentials; remove them")
+		return
+	}
+	l.specialize(n, c, scheme+"://", scheme)
+	for _, pair := range [][2]string{
+		{"access_key_id", "secret_access_key"},
+		{"secret_access_key", "access_key_id"},
+		{"session_token", "access_key_id"},
+		{"passphrase", "private_key"},
+	} {
+		if given := n.get(pair[0]); given.ok() && !given.isEmpty() {
+			l.require(n, pair[1], "give it along with "+pair[0])
+		}
+	}
+	if c.KnownHosts != "" {
+		c.KnownHosts = l.absolute(c.KnownHosts)
+	}
+}

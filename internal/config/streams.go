@@ -1,0 +1,90 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/expression"
+)
+
+func (l *loader) checkStream(n *node, s *Stream) {
+	s.Name = n.key
+	dataset := resolve(l, n.get("dataset"), "dataset", l.config.Datasets)
+	destination := resolve(l, n.get("destination"), "destination", l.config.Destinations)
+	for _, item := range n.get("after").items() {
+		if earlier := resolve(l, item, "stream", l.config.Streams); earlier != nil && s.IsEnabled && !earlier.IsEnabled {
+			l.warn(item, "the stream %s is not enabled; enable it, or remove it from after", item.shown())
+		}
+	}
+	if s.Filter != "" {
+		l.checkExpression(n.get("filter"))
+	}
+	if mappings := n.get("mappings"); mappings.ok() && mappings.isEmpty() {
+		l.fail(mappings, "is empty; list the fields, or remove it to send every column")
+	}
+	for _, field := range n.get("mappings").entries() {
+		l.checkExpression(field.get("expr"))
+	}
+
+	if n.get("on_delete") != nil || dataset == nil || destination == nil {
+		return
+	}
+	switch cause := causeOfDeletes(dataset, s); {
+	case destination.tellsDeletes():
+		s.OnDelete = "send"
+	case cause == "":
+		s.OnDelete = "skip"
+	default:
+		l.missing(n, "on_delete", "this stream can delete records ("+cause+"), and to the destination "+destination.Name+
+			" a delete would look like an update; give that a delete_template of its own or use .IsDeleted in its template, or set on_delete here to skip or send")
+	}
+}
+
+// causeOfDeletes is empty for a stream that never deletes.
+func causeOfDeletes(d *Dataset, s *Stream) string {
+	switch {
+	case d.DetectDeletes:
+		return "its dataset has detect_deletes"
+	case d.IsDeletedColumn != "":
+		return "its dataset has is_deleted_column"
+	case s.Filter != "":
+		return "it has a filter"
+	}
+	return ""
+}
+
+func (l *loader) checkExpression(n *node) {
+	if !n.ok() {
+		return
+	}
+	if _, err := expression.Compile(n.text); err != nil {
+		l.fail(n, "%v", err)
+	}
+}
+
+// checkOrder reports each circle of streams that wait for one another.
+func (l *loader) checkOrder() {
+	streams := l.config.root.get("streams")
+	var path []string
+	// position is a stream's place on path, from 1; it is -1 once done.
+	position := map[string]int{}
+	var visit func(name string)
+	visit = func(name string) {
+		if position[name] != 0 {
+			return
+		}
+		path = append(path, name)
+		position[name] = len(path)
+		for _, item := range streams.get(name, "after").items() {
+			if at := position[item.text]; at > 0 && len(l.problems) < maxProblems {
+				circle := slices.Concat([]string{name}, path[at-1:])
+				l.fail(item, "streams wait for each other in a circle (%s); remove one link", clip(strings.Join(circle, " after ")))
+			}
+			visit(item.text)
+		}
+		path, position[name] = path[:len(path)-1], -1
+	}
+	for _, n := range streams.entries() {
+		visit(n.key)
+	}
+}

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/template"
+)
+
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+func (l *loader) checkTemplate(n *node, d *Destination) {
+	if !n.ok() {
+		return
+	}
+	bodyType := contentType(d.RequestTemplate.Headers)
+	if n.key == "delete_template" {
+		bodyType = contentType(d.DeleteTemplate.Headers)
+	}
+	l.checkPart(n.get("method"), template.Method, "")
+	l.checkPart(n.get("uri"), template.URI, "")
+	l.checkPart(n.get("body"), template.Body, bodyType)
+
+	seen := map[string]bool{}
+	for _, header := range n.get("headers").entries() {
+		name := strings.ToLower(header.key)
+		switch {
+		case !headerName.MatchString(name):
+			// The key may be a whole header that lacks the space after its colon.
+			header.stray = true
+			l.fail(header, "a header's name is not valid; write Name: value, with only letters, digits and - in the name")
+		case seen[name]:
+			l.fail(header, "is given twice, in another letter case; remove one")
+		case name == "authorization" && d.Auth.OAuth2 != nil:
+			l.fail(header, "is set by auth.oauth2; remove one of the two")
+		}
+		seen[name] = true
+		l.checkPart(header, template.Header, "")
+	}
+}
+
+func (l *loader) checkPart(n *node, part template.Part, contentType string) {
+	if !n.ok() {
+		return
+	}
+	if _, err := template.Parse(part, n.text, contentType); err != nil {
+		l.fail(n, "%v", err)
+	}
+}
+
+func contentType(headers map[string]string) string {
+	for name, value := range headers {
+		if strings.EqualFold(name, "Content-Type") {
+			return value
+		}
+	}
+	return ""
+}
+
+// tellsDeletes reports whether a receiver can tell a delete from an update.
+func (d *Destination) tellsDeletes() bool {
+	if d.Type != WebhookRecord && d.BatchBody == "" {
+		return true
+	}
+	t := d.RequestTemplate
+	if other := d.DeleteTemplate; other != nil {
+		if other.Method != t.Method || other.URI != t.URI || other.Body != t.Body || !maps.Equal(other.Headers, t.Headers) {
+			return true
+		}
+	}
+	// In a batch, only the body is rendered for each record.
+	parts := []string{t.Body}
+	if d.Type == WebhookRecord {
+		parts = slices.AppendSeq(append(parts, t.Method, t.URI), maps.Values(t.Headers))
+	}
+	return slices.ContainsFunc(parts, func(text string) bool { return template.Uses(text, "IsDeleted") })
+}

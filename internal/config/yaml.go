@@ -1,0 +1,153 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// parse returns a file's documents, or reports why it has none.
+func (l *loader) parse(file string, text []byte) []*yaml.Node {
+	documents, err := parseDocuments(text)
+	if err != nil {
+		l.broken = true
+		l.report(place{file, faultyLine(text, err)}, "not valid YAML: %s; indent with spaces, line up the keys of a block, "+
+			`and quote a value that has ${…}, {{…}} or ": " in it or starts with * or @`, unquotable.ReplaceAllString(err.Error(), ""))
+	}
+	return documents
+}
+
+// unquotable is the library's own idea of the line, and the name of an alias,
+// which may be an unquoted password that starts with *.
+var unquotable = regexp.MustCompile(`^yaml: (line \d+: )?|'.*' referenced`)
+
+func parseDocuments(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document.Content...)
+	}
+}
+
+// faultyLine finds the line with which the text comes to fail as it does.
+// The library names the start of the enclosing block, or no line at all.
+func faultyLine(text []byte, fault error) int {
+	var ends []int
+	end := 0
+	for line := range bytes.Lines(text) {
+		end += len(line)
+		ends = append(ends, end)
+	}
+	return 1 + sort.Search(len(ends)-1, func(i int) bool {
+		_, err := parseDocuments(text[:ends[i]])
+		return err != nil && err.Error() == fault.Error()
+	})
+}
+
+// spend counts a value against the limits, which aliases could multiply past.
+func (l *loader) spend(at place, depth, size int) bool {
+	l.values++
+	l.text += size
+	switch {
+	case l.exhausted:
+	case depth > maxDepth:
+		l.report(at, "values nest more than %d deep; flatten them, and see that no anchor refers to itself", maxDepth)
+	case l.values > maxValues || l.text > maxText:
+		l.report(at, "with its aliases written out, the config passes %d values or %d MiB; repeat less", maxValues, maxText>>20)
+	default:
+		return true
+	}
+	l.exhausted, l.broken = true, true
+	return false
+}
+
+// build fills n from the library's tree.
+func (l *loader) build(n *node, from *yaml.Node, depth int) {
+	from = target(from)
+	if !l.spend(n.place, depth, len(from.Value)+len(n.key)) {
+		return
+	}
+	if !strings.HasPrefix(from.ShortTag(), "!!") {
+		l.fail(n, "a value that starts with ! is a YAML tag; put it in quotes")
+		return
+	}
+	switch from.Kind {
+	case yaml.MappingNode:
+		n.shape = mapping
+		l.buildEntries(n, from, depth)
+	case yaml.SequenceNode:
+		n.shape = list
+		for _, item := range from.Content {
+			child := &node{place: place{n.file, item.Line}}
+			n.add(child)
+			if l.build(child, item, depth+1); l.exhausted {
+				return
+			}
+		}
+	default:
+		if from.ShortTag() != "!!null" {
+			n.shape, n.written, n.quoted = scalar, from.Value, from.Style != 0
+			l.expand(n)
+		}
+	}
+}
+
+// buildEntries adds the keys that n lacks: first those written out, then those
+// that << merges in.
+func (l *loader) buildEntries(n *node, from *yaml.Node, depth int) {
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for i := 0; i+1 < len(from.Content); i += 2 {
+		key, value := target(from.Content[i]), from.Content[i+1]
+		at := place{n.file, from.Content[i].Line}
+		switch first, repeated := lines[key.Value]; {
+		case !l.spend(at, depth, len(key.Value)):
+			return
+		case key.Kind != yaml.ScalarNode:
+			l.fail(n, "a value that starts with {{ must be put in quotes")
+		case key.ShortTag() == "!!merge" && target(value).Kind == yaml.SequenceNode:
+			merged = append(merged, target(value).Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case n.parent == nil && n.key == "" && strings.HasPrefix(key.Value, "x-"):
+		case repeated:
+			l.report(at, "%q is defined twice, here and at %s; rename or remove one", clip(key.Value), place{n.file, first})
+		default:
+			lines[key.Value] = at.line
+			if n.byKey[key.Value] == nil {
+				stray := from.Style&yaml.FlowStyle != 0 && value.ShortTag() == "!!null" && value.Value == ""
+				child := &node{place: at, key: key.Value, stray: stray}
+				n.add(child)
+				l.build(child, value, depth+1)
+			}
+		}
+	}
+	for _, other := range merged {
+		at := place{n.file, other.Line}
+		switch {
+		case !l.spend(at, depth+1, 0):
+			return
+		case target(other).Kind != yaml.MappingNode:
+			l.report(at, "<< merges keys; give it an alias of a block of keys, such as *defaults")
+		default:
+			l.buildEntries(n, target(other), depth+1)
+		}
+	}
+}
+
+func target(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
