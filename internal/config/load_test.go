@@ -200,7 +200,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for _, text := range []string{clean, crlf, "\ufeff" + crlf, little, big, "---\n" + clean + "---\nsources:\n"} {
+	for _, text := range []string{clean, crlf, "\ufeff" + crlf, little, big, clean + "---\nsources:\n"} {
 		c, err := Load(folder(t, "W.YML", text), environment())
 		if err != nil {
 			t.Fatal(err)
