@@ -1,0 +1,141 @@
+package webhook
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/httpclient"
+	"github.com/waybill/waybill/internal/template"
+	"github.com/waybill/waybill/schemas"
+)
+
+// request is what every attempt sends, but for its signature and token.
+type request struct {
+	key    string // the idempotency key
+	method string
+	url    *url.URL
+	header http.Header
+	body   []byte
+}
+
+// file is where a batch's records were put.
+type file struct{ path, link string }
+
+// recordRequest makes the request for a record that travels alone.
+func (d *destination) recordRequest(batch *destinations.Batch) (request, error) {
+	if len(batch.Records) != 1 {
+		return request{}, errors.New("a single request carries exactly one record")
+	}
+	record := &batch.Records[0]
+	t := d.templateFor(record.IsDeleted)
+	data := &template.Data{Origin: batch.Origin, Record: record}
+	r, err := t.render(batch.ID.String(), data)
+	switch {
+	case err != nil:
+	case t.body != nil:
+		r.body, err = t.body.Append(make([]byte, 0, len(record.Data)+128), data)
+	case r.method != http.MethodGet && r.method != http.MethodHead:
+		// The transport may still be reading this after Send returns.
+		r.body = bytes.Clone(record.Data)
+	}
+	return r, err
+}
+
+// batchRequest makes the request for shaped records, with its body in buffer.
+func (d *destination) batchRequest(buffer []byte, batch *destinations.Batch, records []destinations.Record, stored file) (request, error) {
+	data := &template.Data{Origin: batch.Origin, Batch: &template.Batch{
+		ID: batch.ID.String(), Records: records, AckURL: batch.AckURL, AckToken: batch.AckToken, PresignedURL: stored.link,
+	}}
+	r, err := d.request.render(data.Batch.ID, data)
+	switch {
+	case err != nil:
+	case d.batchBody != nil:
+		r.body, err = d.batchBody.Append(buffer, data)
+	default:
+		r.body = appendEnvelope(buffer, data, d.options.Format, stored)
+	}
+	return r, err
+}
+
+// render makes all of a request but its body.
+func (t *requestTemplate) render(key string, data *template.Data) (r request, err error) {
+	r = request{key: key, url: t.url, header: make(http.Header, 14+len(t.headers))}
+	if r.method, err = t.method.Render(data); err != nil {
+		return r, err
+	}
+	if r.url == nil {
+		uri, err := t.uri.Render(data)
+		if err != nil {
+			return r, err
+		}
+		if r.url, err = parseURL(uri); err != nil {
+			return r, err
+		}
+	}
+	values := make([]string, 0, 10+len(t.headers)) // One allocation backs them all.
+	set := func(name, value string) {
+		values = append(values, value)
+		r.header[name] = values[len(values)-1 : len(values) : len(values)]
+	}
+	set("Content-Type", t.contentType)
+	set("User-Agent", "Waybill")
+	set(httpclient.IdempotencyKey, key)
+	set("X-Prequel-Idempotency-Key", key)
+	set("X-Waybill-Provider-Id", data.ProviderID)
+	set("X-Waybill-Stream-Id", data.StreamID)
+	set("X-Waybill-Load-Id", data.LoadID)
+	if record := data.Record; record != nil {
+		set("X-Waybill-Record-Id", string(template.AppendPercentEncoded(make([]byte, 0, 64), record.ID)))
+		set("X-Waybill-Record-Version", strconv.FormatInt(record.Version, 10))
+		set("X-Waybill-Deleted", strconv.FormatBool(record.IsDeleted))
+	}
+	for _, header := range t.headers {
+		value, err := header.value.Render(data)
+		if err != nil {
+			return r, err
+		}
+		set(header.name, value)
+	}
+	return r, nil
+}
+
+func appendEnvelope(dst []byte, data *template.Data, format string, stored file) []byte {
+	batch := data.Batch
+	dst = schemas.AppendString(append(dst, `{"provider_id":`...), data.ProviderID)
+	dst = schemas.AppendString(append(dst, `,"stream_id":`...), data.StreamID)
+	dst = schemas.AppendString(append(dst, `,"load_id":`...), data.LoadID)
+	dst = schemas.AppendString(append(dst, `,"batch_id":`...), batch.ID)
+	dst = schemas.AppendString(append(dst, `,"format":`...), format)
+	if format == inline {
+		dst = append(dst, `,"records":[`...)
+		for i := range batch.Records {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst = appendRecord(dst, &batch.Records[i])
+		}
+		dst = append(dst, ']')
+	} else {
+		dst = strconv.AppendInt(append(dst, `,"record_count":`...), int64(len(batch.Records)), 10)
+		dst = schemas.AppendString(append(dst, `,"path":`...), stored.path)
+		dst = schemas.AppendString(append(dst, `,"presigned_url":`...), stored.link)
+	}
+	if batch.AckURL != "" {
+		dst = schemas.AppendString(append(dst, `,"ack":{"url":`...), batch.AckURL)
+		dst = schemas.AppendString(append(dst, `,"token":`...), batch.AckToken)
+		dst = append(dst, '}')
+	}
+	return append(dst, '}')
+}
+
+func appendRecord(dst []byte, record *destinations.Record) []byte {
+	dst = schemas.AppendString(append(dst, `{"id":`...), record.ID)
+	dst = strconv.AppendInt(append(dst, `,"version":`...), record.Version, 10)
+	dst = strconv.AppendBool(append(dst, `,"is_deleted":`...), record.IsDeleted)
+	dst = append(append(dst, `,"data":`...), record.Data...)
+	return append(dst, '}')
+}
