@@ -1,0 +1,204 @@
+package format
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/schemas"
+)
+
+const jsonSpace = " \t\r\n"
+
+var errNotObject = errors.New(`the row is not a JSON object; write each row like {"id": 1}`)
+
+type jsonReader struct {
+	*text
+	sink extract.Sink
+	out  []byte
+}
+
+// readJSON reads an array of objects, one object on each line, or objects
+// that follow one another. The first line tells which.
+func readJSON(name string, t *text, expectLines bool, sink extract.Sink) error {
+	r := jsonReader{text: t, sink: sink}
+	first, err := r.peek()
+	if err != nil {
+		return err
+	}
+	if len(r.rest) == 0 {
+		return errEmpty
+	}
+	if err := sink.Begin(extract.Part{File: name}); err != nil {
+		return err
+	}
+	n, _ := firstLine(r.rest, true)
+	switch line := bytes.TrimSpace(r.rest[:n]); {
+	case first == '[':
+		return r.array()
+	case expectLines && string(line) != "{", json.Valid(line):
+		return r.lines()
+	default:
+		return r.sequence()
+	}
+}
+
+// peek skips white space and returns the next byte; at the end, rest is empty.
+func (r *jsonReader) peek() (byte, error) {
+	for {
+		n := len(r.rest) - len(bytes.TrimLeft(r.rest, jsonSpace))
+		if n < len(r.rest) || r.complete {
+			if r.advance(n); len(r.rest) == 0 {
+				return 0, nil
+			}
+			return r.rest[0], nil
+		}
+		// A last CR may be half of a CRLF.
+		r.advance(len(bytes.TrimSuffix(r.rest, []byte("\r"))))
+		if err := r.more(); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (r *jsonReader) advance(n int) {
+	r.line += lineEnds(r.rest[:n])
+	r.rest = r.rest[n:]
+}
+
+func (r *jsonReader) lines() error {
+	for {
+		if _, err := r.peek(); err != nil || len(r.rest) == 0 {
+			return err
+		}
+		n, ok := firstLine(r.rest, r.complete)
+		if !ok {
+			if err := r.more(); err != nil {
+				return err
+			}
+			continue
+		}
+		if last := r.rest[n-1]; last != '\n' && last != '\r' && utf8.Valid(r.rest[:n]) && !json.Valid(r.rest[:n]) {
+			return r.cut()
+		}
+		if err := r.row(n); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *jsonReader) sequence() error {
+	for {
+		first, err := r.peek()
+		if err != nil || len(r.rest) == 0 {
+			return err
+		}
+		if first != '{' {
+			return r.unexpected("an object")
+		}
+		if err := r.value(); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *jsonReader) array() error {
+	r.advance(1)
+	for afterValue := false; ; afterValue = !afterValue {
+		switch next, err := r.peek(); {
+		case err != nil:
+			return err
+		case len(r.rest) == 0:
+			return r.cut()
+		case next == ']':
+			r.advance(1)
+			if _, err := r.peek(); err != nil || len(r.rest) == 0 {
+				return err
+			}
+			return r.unexpected("the end of the file")
+		case afterValue && next == ',':
+			r.advance(1)
+		case afterValue:
+			return r.unexpected("a comma")
+		case next == ',', next == '}':
+			return r.unexpected("an object")
+		default:
+			if err := r.value(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// value gives the sink the value that rest starts with.
+func (r *jsonReader) value() error {
+	for {
+		if n := valueLength(r.rest); n > 0 {
+			return r.row(n)
+		}
+		if r.complete {
+			return r.cut()
+		}
+		if err := r.more(); err != nil {
+			return err
+		}
+	}
+}
+
+// valueLength goes by quotes and brackets alone. It is 0 if they do not close.
+func valueLength(data []byte) int {
+	depth := 0
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth == 0 {
+				return i
+			}
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		case ',':
+			if depth == 0 {
+				return i
+			}
+		}
+	}
+	return 0
+}
+
+// row gives the sink the first n bytes of rest.
+func (r *jsonReader) row(n int) error {
+	value, line := bytes.TrimPrefix(r.rest[:n], []byte("\ufeff")), r.line
+	r.advance(n)
+	var err error
+	if r.out, err = schemas.AppendJSON(r.out[:0], value); err != nil {
+		if !utf8.Valid(value) {
+			return fmt.Errorf("line %d: %w", line, errEncoding)
+		}
+		return r.sink.Fail(line, nil, err)
+	}
+	if r.out[0] != '{' {
+		return r.sink.Fail(line, nil, errNotObject)
+	}
+	return r.sink.Object(line, r.out)
+}
+
+func (r *jsonReader) cut() error {
+	return fmt.Errorf("line %d: the JSON is not complete, so the file may be cut short; export it again", r.line)
+}
+
+func (r *jsonReader) unexpected(want string) error {
+	found, _ := utf8.DecodeRune(r.rest)
+	return fmt.Errorf("line %d: %q stands where JSON needs %s; correct the file, or check format", r.line, found, want)
+}

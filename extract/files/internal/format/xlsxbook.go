@@ -1,0 +1,132 @@
+package format
+
+import (
+	"archive/zip"
+	"bufio"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+)
+
+// A workbook is read here and not by excelize, whose streaming reader tells
+// neither a cell's type nor its style: dates could not be told from numbers.
+const (
+	maxIndexBytes  = 32 << 20 // of XML, for the styles or the list of sheets
+	maxSharedBytes = 128 << 20
+	maxXMLDepth    = 100
+)
+
+type workbook struct {
+	ctx      context.Context
+	parts    map[string]*zip.File
+	sheets   []sheetRef
+	from1904 bool
+	styles   []numberStyle
+	// Shared string i is shared[ends[i]:ends[i+1]].
+	shared []byte
+	ends   []uint32
+}
+
+type sheetRef struct {
+	name, part string
+	hidden     bool
+}
+
+func openWorkbook(ctx context.Context, f File) (*workbook, error) {
+	archive, err := zip.NewReader(f.At, f.Size)
+	if err != nil {
+		return nil, errors.New("is cut short, protected by a password or not xlsx; save it again as a plain .xlsx, or check format")
+	}
+	w := &workbook{ctx: ctx, parts: map[string]*zip.File{}, ends: []uint32{0}}
+	for _, part := range archive.File {
+		// archive/zip holds each part to the size that it declares.
+		if part.UncompressedSize64 > uint64(freeExpansion+maxRatio*f.Size) {
+			return nil, fmt.Errorf("expands to more than %d MiB and %d times its size; save it as CSV", freeExpansion>>20, maxRatio)
+		}
+		w.parts[strings.ToLower(strings.ReplaceAll(part.Name, `\`, "/"))] = part
+	}
+	main, targets := "xl/workbook.xml", map[string]string{}
+	err = w.relations("", func(_, kind, target string) {
+		if kind == "officeDocument" {
+			main = target
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := w.relations(main, func(id, kind, target string) { targets[kind], targets[kind+" "+id] = target, target }); err != nil {
+		return nil, err
+	}
+	err = w.scan(main, maxIndexBytes, func(_ *xmlPart, e xml.StartElement) error {
+		if e.Name.Local == "workbookPr" {
+			w.from1904 = w.from1904 || attribute(e, "date1904") == "1" || attribute(e, "date1904") == "true"
+		} else if part := targets["worksheet "+attribute(e, "id")]; e.Name.Local == "sheet" && part != "" {
+			state := attribute(e, "state")
+			w.sheets = append(w.sheets, sheetRef{attribute(e, "name"), part, state != "" && state != "visible"})
+		}
+		return nil
+	})
+	if part := targets["styles"]; err == nil && part != "" {
+		err = w.readStyles(part)
+	}
+	if part := targets["sharedStrings"]; err == nil && part != "" {
+		err = w.scan(part, 8*maxSharedBytes, w.addShared)
+	}
+	return w, err
+}
+
+// relations lists what a part refers to; the empty part is the archive.
+func (w *workbook) relations(part string, add func(id, kind, target string)) error {
+	dir, name := path.Split(part)
+	return w.scan(dir+"_rels/"+name+".rels", maxIndexBytes, func(_ *xmlPart, e xml.StartElement) error {
+		target := attribute(e, "Target")
+		if !path.IsAbs(target) {
+			target = path.Join(dir, target)
+		}
+		add(attribute(e, "Id"), path.Base(attribute(e, "Type")), strings.TrimPrefix(target, "/"))
+		return nil
+	})
+}
+
+func (w *workbook) addShared(p *xmlPart, e xml.StartElement) (err error) {
+	if e.Name.Local != "si" {
+		return nil
+	}
+	w.shared, err = p.appendText(w.shared)
+	if w.ends = append(w.ends, uint32(len(w.shared))); len(w.shared)+4*len(w.ends) > maxSharedBytes {
+		return fmt.Errorf("has more than %d MiB of distinct text; save it as CSV", maxSharedBytes>>20)
+	}
+	return err
+}
+
+// scan calls visit for each element of a part that visit has not itself read.
+func (w *workbook) scan(name string, limit uint64, visit func(*xmlPart, xml.StartElement) error) error {
+	part := w.parts[strings.ToLower(name)]
+	if part == nil {
+		return fmt.Errorf("is not a whole xlsx workbook: it lacks %s; save it again as .xlsx", name)
+	}
+	if part.UncompressedSize64 > limit {
+		return fmt.Errorf("its part %s is larger than %d MiB; save it as CSV", name, limit>>20)
+	}
+	content, err := part.Open()
+	if err != nil {
+		return damaged(err)
+	}
+	defer content.Close()
+	p := &xmlPart{ctx: w.ctx, from: content}
+	p.decoder = xml.NewDecoder(bufio.NewReaderSize(p, 32<<10))
+	for {
+		token, err := p.next()
+		if token == nil {
+			return err
+		}
+		if e, ok := token.(xml.StartElement); ok {
+			if err := visit(p, e); err != nil {
+				return err
+			}
+		}
+	}
+}

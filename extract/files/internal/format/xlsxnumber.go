@@ -1,0 +1,99 @@
+package format
+
+import (
+	"encoding/xml"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/waybill/waybill/schemas"
+)
+
+// numberStyle is what a cell's number format says that its number means.
+type numberStyle struct {
+	date, clock bool
+	// zeros is the width of a format such as 00000, which marks a code.
+	zeros int
+}
+
+func (w *workbook) readStyles(part string) error {
+	codes, inCells := map[int]string{}, false
+	return w.scan(part, maxIndexBytes, func(p *xmlPart, e xml.StartElement) error {
+		id, _ := strconv.Atoi(attribute(e, "numFmtId"))
+		switch {
+		case p.depth == 2:
+			inCells = e.Name.Local == "cellXfs"
+		case p.depth == 3 && e.Name.Local == "numFmt":
+			codes[id] = attribute(e, "formatCode")
+		case p.depth == 3 && inCells:
+			w.styles = append(w.styles, newNumberStyle(id, codes[id]))
+		}
+		return nil
+	})
+}
+
+var (
+	elapsed = regexp.MustCompile(`\[(h+|m+|s+)\]`)
+	// literals are the parts of a format code that show no part of the value.
+	literals = regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*\]|general|standard`)
+)
+
+func newNumberStyle(id int, code string) numberStyle {
+	if code == "" {
+		// The built-in formats; those from 27 are East Asian, from 71 Thai.
+		clock := 18 <= id && id <= 22 || 32 <= id && id <= 35 || 45 <= id && id <= 47 || 75 <= id && id <= 80
+		date := 14 <= id && id <= 17 || 27 <= id && id <= 36 || 50 <= id && id <= 58 || 71 <= id && id <= 74 || id == 81
+		return numberStyle{date: date && !clock || id == 22 || id == 77, clock: clock}
+	}
+	if len(code) > 1 && len(code) < 256 && strings.Trim(code, "0") == "" {
+		return numberStyle{zeros: len(code)}
+	}
+	code = literals.ReplaceAllString(elapsed.ReplaceAllString(strings.ToLower(code), "h"), "")
+	clock := strings.ContainsAny(code, "hs")
+	return numberStyle{date: strings.ContainsAny(code, "yd") || !clock && strings.Contains(code, "m"), clock: clock}
+}
+
+// appendNumber reports false if the text is not a number.
+func (w *workbook) appendNumber(dst []byte, text string, style numberStyle) ([]byte, bool) {
+	const lastDay = 2958465 // 9999-12-31
+	f, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err != nil:
+		return dst, false
+	case style.date && f >= 0 && f < lastDay+1:
+		return w.appendDay(dst, f, style.clock), true
+	case style.clock && math.Abs(f) < 100_000:
+		return appendClock(dst, time.Duration(math.Round(f*86400e3))*time.Millisecond), true
+	case strings.Trim(text, "0123456789") == "" && len(text) < style.zeros:
+		return schemas.AppendString(dst, strings.Repeat("0", style.zeros-len(text))+text), true
+	case strings.Trim(text, "0123456789") == "" && style.zeros > 0:
+		return schemas.AppendString(dst, text), true
+	}
+	if digits := strings.TrimPrefix(text, "-"); digits[0] != '0' && strings.Trim(digits, "0123456789") == "" {
+		return append(dst, text...), true
+	}
+	if f != math.Trunc(f) {
+		// Spreadsheets show 15 digits; the rest is noise from binary fractions.
+		f, _ = strconv.ParseFloat(strconv.FormatFloat(f, 'e', 14, 64), 64)
+	}
+	return schemas.AppendFloat(dst, f, 64), true
+}
+
+func (w *workbook) appendDay(dst []byte, days float64, clock bool) []byte {
+	epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
+	switch {
+	case w.from1904:
+		epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
+	case days < 60:
+		// Excel counts a 29 February 1900.
+		epoch = epoch.AddDate(0, 0, 1)
+	}
+	milliseconds := int64(math.Round(days * 86400e3))
+	t := time.UnixMilli(epoch.UnixMilli() + milliseconds).UTC()
+	if clock || milliseconds%86400e3 != 0 {
+		return schemas.AppendTimestamp(dst, t)
+	}
+	return schemas.AppendDate(dst, t)
+}
