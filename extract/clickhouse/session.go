@@ -147,6 +147,12 @@ func (s *session) configured(ctx context.Context, printsJSON bool) context.Conte
 	if s.current["readonly"] != "1" {
 		pin(map[string]string{"readonly": "2"})
 		pin(whole)
+		// These two apply to the query that read the settings, which shows them as 0.
+		for _, name := range []string{"limit", "offset"} {
+			if _, known := s.current[name]; known {
+				settings[name] = 0
+			}
+		}
 		if printsJSON {
 			pin(printing)
 		}

@@ -76,6 +76,12 @@ func appendMoment(dst []byte, text string) []byte {
 				return schemas.AppendInstant(dst, t)
 			}
 		}
+		// Go programs store time.Time.String: the offset, then the zone's name.
+		if words := strings.Fields(spelled); len(words) >= 3 {
+			if t, err := time.Parse("2006-01-02T15:04:05-0700", words[0]+words[1]); err == nil {
+				return schemas.AppendInstant(dst, t)
+			}
+		}
 	}
 	return schemas.AppendString(dst, text)
 }
