@@ -1,0 +1,56 @@
+// Package clicklake keeps the lake in ClickHouse, for any number of processes
+// that keep nothing on their own disks. ClickHouse has no commit across
+// inserts and no compare-and-set, so PostgreSQL says which of its rows count.
+//
+// # Tables
+//
+// All datasets and streams share the tables. Each is an owner, with a number.
+//
+//	ClickHouse  lake_records  every version of a record, by owner, ID and tick
+//	            lake_entries  every version of a ledger's entry, likewise
+//	            lake_scratch  a stage's or view's working rows, a partition for each pin
+//	PostgreSQL  lake_owners   each owner's state, fence, head and void ticks
+//	            lake_pins     the heads that open stages and views read at
+//	            lake_format   the format, and an identity that ties the two databases together
+//
+// # Publishing
+//
+// A write takes three steps, and holds no lock or transaction between them:
+//
+//  1. Claim the owner's next tick. No tick is given twice.
+//  2. Insert the rows, tagged with the tick.
+//  3. Publish: one UPDATE, which holds only while the owner's fence is the
+//     writer's, moves the head past every claimed tick and lists all of those
+//     but the writer's own as void.
+//
+// A dataset's fence rises with each commit, and a stream's with each new
+// ledger. A reader takes the head and the void ticks once, and sees for each
+// ID the row with the highest tick that is neither above the head nor void.
+//
+// Say A claims tick 5 and is paused. B takes over, which voids 5, and
+// publishes 6. Whenever A's rows land, older readers skip them as above their
+// head and newer ones as void, and A's publish fails at the fence. Void ticks
+// are kept for good, at eight bytes for each write that failed. If the answer
+// to a publish is lost, the call fails though its write may count, whole; the
+// next write claims a new tick and is right either way.
+//
+// # Reading
+//
+// Results come a page at a time, which the engine cuts by rows and by bytes.
+// No query is open while candidates are yielded, so a load may take hours. A
+// small diff reads stored records by their primary key, and min-max indexes
+// find the rows written since a Seq or a tick.
+//
+// # Clean-up
+//
+// The tick is part of the sorting key, so no merge ever chooses between
+// versions. Tidy inserts a cancelling row (CollapsingMergeTree) for each row
+// that is void, or was replaced at or before the oldest pin, and merges then
+// drop both. Readers ignore cancelling rows, and could not see the cancelled
+// ones, so it makes no difference to them when that happens.
+//
+// A process renews its pins while it lives. Tidy deletes those an hour stale
+// before it removes anything that they held, and every page and commit checks
+// its pin after its last read. So a process that wakes from a longer pause
+// gets an error, never a partial answer.
+package clicklake
