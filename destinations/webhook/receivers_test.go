@@ -1,0 +1,95 @@
+package webhook
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/testserver"
+)
+
+// receivers maps the language of a block in the docs to its file.
+var receivers = map[string]string{
+	"go":     "../../examples/receivers/go/main.go",
+	"python": "../../examples/receivers/python/receiver.py",
+	"js":     "../../examples/receivers/node/receiver.mjs",
+}
+
+// startReceiver returns a function that reads the program's next line.
+func startReceiver(t *testing.T, language string) func() string {
+	var command []string
+	if file := receivers[language]; language == "go" {
+		command = []string{filepath.Join(t.TempDir(), "receiver.exe")}
+		build := exec.CommandContext(t.Context(), "go", "build", "-o", command[0], file)
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+	} else {
+		command = []string{testserver.Program(t, map[string]string{"python": "python3", "js": "node"}[language]), file}
+	}
+	program := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	program.Env = append(os.Environ(), "PORT=0", "WEBHOOK_SECRET="+secret)
+	output, err := program.StdoutPipe()
+	if err == nil {
+		err = program.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = program.Wait() }) // The test's context has killed it.
+	lines := bufio.NewScanner(output)
+	return func() string { lines.Scan(); return lines.Text() }
+}
+
+func TestExampleReceivers(t *testing.T) {
+	for language := range receivers {
+		t.Run(language, func(t *testing.T) {
+			t.Parallel()
+			nextLine := startReceiver(t, language)
+			uri := strings.TrimPrefix(nextLine(), "listening on ")
+			send := func(version int64, isDeleted bool, secrets ...string) destinations.Answer {
+				d, err := New(Options{Request: Template{URI: uri}, Secrets: secrets})
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer d.Close()
+				batch := batchOf(false, `{"email":"zoë@🚚<&>"}`, `{"email":null}`)
+				batch.Records[0].Version, batch.Records[0].IsDeleted = 1798212000000000+version, isDeleted
+				return d.Send(t.Context(), batch)
+			}
+			const wrong = "whsec_d3Jvbmc="
+			equal(t, "wrong signature", send(9, false, wrong).Code, destinations.Unauthorized)
+			// A repeat, an overtaken update, a delete, an update from before it, and a new one.
+			for _, version := range []int64{2, 2, 1, 4, 3, 5} {
+				answer := send(version, version == 4, wrong, secret)
+				if got := fmt.Sprint(answer.Acks); got != "&{[{2 rejected bad_email no @}] accepted}" {
+					t.Fatalf("version %d: %s in %+v", version, got, answer)
+				}
+			}
+			for _, want := range []string{"stored 1 1798212000000002", "deleted 1 1798212000000004", "stored 1 1798212000000005"} {
+				equal(t, "applied", nextLine(), want)
+			}
+		})
+	}
+}
+
+func TestDocsQuoteTheReceivers(t *testing.T) {
+	page, err := os.ReadFile("../../docs/receivers.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := regexp.MustCompile("(?s)```(go|python|js)\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	equal(t, "blocks", len(blocks), len(receivers))
+	for _, block := range blocks {
+		if source, err := os.ReadFile(receivers[block[1]]); err != nil || !strings.Contains(string(source), block[2]) {
+			t.Errorf("the %s block differs from %s (%v)", block[1], receivers[block[1]], err)
+		}
+	}
+}
