@@ -20,7 +20,7 @@ func TestBodies(t *testing.T) {
 			"cause":"500: é<&>😀","action":"Run waybill reset users-to-crm","dedup_key":"stream/users-to-crm"}}`,
 		"slack": `{"text":"Stream users-to-crm stopped","mrkdwn":false,"unfurl_links":false,"unfurl_media":false,"blocks":[
 			{"type":"header","text":` + plain("Stream users-to-crm stopped") + `},
-			{"type":"section","text":` + plain("Why: 500: é<&>😀") + `},
+			{"type":"section","text":` + plain("Why: 500: é&lt;&amp;&gt;😀") + `},
 			{"type":"section","text":` + plain("What to do: Run waybill reset users-to-crm") + `},
 			{"type":"section","fields":[` + plain("event: stream.circuit_broken") + `,` + plain("provider: acme") + `,` +
 			plain("stream: users-to-crm") + `,` + plain("error_code: server_error") + `]}]}`,

@@ -33,10 +33,19 @@ type slackText struct {
 
 // plainText cannot mention, link or format.
 func plainText(text string, limit int) *slackText {
-	return &slackText{Type: "plain_text", Text: clip(text, limit)}
+	return &slackText{Type: "plain_text", Text: escapeForSlack(text, limit)}
 }
 
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+// escapeForSlack fits the limit with its entities, and cuts none in half.
+func escapeForSlack(text string, limit int) string {
+	text = clip(slackEscaper.Replace(text), limit)
+	if last := strings.LastIndexByte(text, '&'); last > strings.LastIndexByte(text, ';') {
+		return text[:last] + "…"
+	}
+	return text
+}
 
 func forSlack(e Event) slackMessage {
 	title := e.title()
@@ -44,7 +53,7 @@ func forSlack(e Event) slackMessage {
 	section := func(text string) {
 		blocks = append(blocks, slackBlock{Type: "section", Text: plainText(text, slackSection)})
 	}
-	if len(title) > slackHeader {
+	if len(slackEscaper.Replace(title)) > slackHeader {
 		section(title)
 	}
 	if e.Data.Cause != "" {
@@ -57,5 +66,5 @@ func forSlack(e Event) slackMessage {
 	for _, fact := range e.facts() {
 		facts.Fields = append(facts.Fields, *plainText(fact[0]+": "+fact[1], slackField))
 	}
-	return slackMessage{Text: slackEscaper.Replace(clip(title, 500)), Blocks: append(blocks, facts)}
+	return slackMessage{Text: escapeForSlack(title, slackSection), Blocks: append(blocks, facts)}
 }

@@ -19,6 +19,7 @@ type urlParts struct {
 var (
 	schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 	queryStart   = regexp.MustCompile(`\?[\w.-]+=`)
+	hostStart    = regexp.MustCompile(`@[^@&=/?#]*([/?]|$)`)
 	keywordStart = regexp.MustCompile(`^[a-z_]+\s*=`)
 	keyword      = regexp.MustCompile(`(\w+)\s*=\s*(?:'((?:\\.|[^\\'])*)'|((?:\\.|\S)*))`)
 	// mysqlHost is the tcp(db:3306) of MySQL's own form, user:password@tcp(db:3306)/app.
@@ -51,7 +52,12 @@ func splitURL(text string) urlParts {
 	if at := queryStart.FindStringIndex(rest); at != nil {
 		end = at[0]
 	}
-	if _, err := url.Parse(text); err == nil && slices.Contains([]string{"http", "https", "sftp", "file", "s3", "gs", "azblob"}, p.scheme) {
+	_, err := url.Parse(text)
+	if hosts := hostStart.FindAllStringIndex(rest, -1); err != nil && p.scheme != "" && hosts != nil {
+		// What looks like a query may be the middle of the password.
+		end = max(end, hosts[len(hosts)-1][0]+1)
+	}
+	if err == nil && slices.Contains([]string{"http", "https", "sftp", "file", "s3", "gs", "azblob"}, p.scheme) {
 		end = strings.IndexAny(rest+"/", "/?#")
 	}
 	if at := strings.LastIndex(rest[:end], "@"); at >= 0 {

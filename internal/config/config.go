@@ -201,8 +201,8 @@ type ByteSize int64
 
 // Template describes a request. Each part is a Go template.
 type Template struct {
-	Method  string            `yaml:"method" default:"POST"`
-	URI     string            `yaml:"uri" required:"true"`
+	Method  string            `yaml:"method"`
+	URI     string            `yaml:"uri"`
 	Headers map[string]string `yaml:"headers"`
 	Body    string            `yaml:"body"`
 }

@@ -114,9 +114,11 @@ func (l *loader) decodeStruct(n *node, v reflect.Value) {
 	}
 }
 
+const strayKey = "a key here has no value; between braces, put a space after each colon and quotes around a value that has a comma"
+
 func (l *loader) unknownKey(n, entry *node, keys []string) {
 	if entry.stray {
-		l.fail(entry, "a key here has no value; between braces, put a space after each colon and quotes around a value that has a comma")
+		l.fail(entry, strayKey)
 		return
 	}
 	hint := names.Hint(keys, entry.key)
@@ -153,7 +155,7 @@ func (l *loader) specialize(n *node, resource any, what string, kinds ...string)
 		switch {
 		case takers == nil:
 		case !slices.ContainsFunc(kinds, func(kind string) bool { return slices.Contains(takers, kind) }):
-			l.fail(n.get(f.key), "does not apply to %s, only to the kind %s; remove it", what, strings.Join(takers, " or "))
+			l.fail(n.get(f.key), "is for %s, and does not apply to %s; remove it", strings.Join(takers, " or "), what)
 		case n.get(f.key) == nil:
 			l.setDefault(f, v.FieldByIndex(f.Index))
 		}

@@ -112,7 +112,7 @@ var descriptions = map[string]map[string]string{
 		"table":                   "the table to write to",
 	},
 	"Template": {
-		"method":  "the template of the HTTP method",
+		"method":  "the HTTP method; POST if absent, and DELETE in delete_template",
 		"uri":     "the URL to send to, which may be a template",
 		"headers": "the templates of headers, by name",
 		"body":    "the template of a record's body; the record as JSON if absent",

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,8 +38,17 @@ func (l *loader) checkDestination(n *node, d *Destination) {
 
 func (l *loader) checkWebhook(n *node, d *Destination) {
 	l.require(n, "request_template", `add it with at least a uri, like {uri: "https://example.com/users"}`)
-	l.checkTemplate(n.get("request_template"), d)
-	l.checkTemplate(n.get("delete_template"), d)
+	l.require(n.get("request_template"), "uri", "add the URL to send to")
+	d.RequestTemplate.Method = cmp.Or(d.RequestTemplate.Method, http.MethodPost)
+	bodyType := contentType(d.RequestTemplate.Headers)
+	if d.Type == WebhookBatch {
+		bodyType = "" // A batch holds its records as JSON.
+	}
+	l.checkTemplate(n.get("request_template"), d, bodyType)
+	if t := d.DeleteTemplate; t != nil {
+		t.Method, t.URI = cmp.Or(t.Method, http.MethodDelete), cmp.Or(t.URI, d.RequestTemplate.URI)
+		l.checkTemplate(n.get("delete_template"), d, cmp.Or(contentType(t.Headers), bodyType))
+	}
 	d.Signature = l.checkSignature(n, d.Signature, d.Secrets)
 	l.checkHTTPURL(n.get("auth", "oauth2", "token_url"))
 

@@ -167,11 +167,11 @@ func TestPathsBecomeAbsolute(t *testing.T) {
 sources:
   a: {vendor: sqlite, url: data/a.db}
   b: {vendor: sqlite, url: "sqlite://data/a.db"}
-  c: {vendor: sqlite, url: "file:a.db?immutable=1"}
+  c: {vendor: sqlite, url: "file:a.db?mode=ro"}
   d: {vendor: files, url: "file://in%20box"}
   e: {vendor: files, url: "sftp://me@host/in", credentials: {known_hosts: hosts}}
 `)
-	for name, want := range map[string]string{"drop": "@/drop", "a": "@/data/a.db", "b": "@/data/a.db", "c": "file://@/a.db?immutable=1", "d": "file://@/in%20box"} {
+	for name, want := range map[string]string{"drop": "@/drop", "a": "@/data/a.db", "b": "@/data/a.db", "c": "@/a.db", "d": "file://@/in%20box"} {
 		equal(t, string(c.Sources[name].URL), strings.ReplaceAll(want, "@", c.Dir))
 	}
 	equal(t, c.Sources["e"].Credentials.KnownHosts, filepath.Join(c.Dir, "hosts"))

@@ -42,8 +42,11 @@ func (p place) String() string {
 }
 
 func (l *loader) report(at place, format string, args ...any) {
-	if len(l.problems) < maxProblems {
+	switch {
+	case len(l.problems) < maxProblems:
 		l.problems = append(l.problems, Problem{at.file, at.line, fmt.Sprintf(format, args...)})
+	case len(l.problems) == maxProblems:
+		l.problems = append(l.problems, Problem{at.file, at.line, "there are more problems from here on; mend those listed and check again"})
 	}
 }
 

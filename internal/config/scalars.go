@@ -21,6 +21,9 @@ func (l *loader) decodeScalar(n *node, v reflect.Value, tag reflect.StructTag) {
 	switch {
 	case n.failed:
 		return
+	case n.stray:
+		l.fail(n, strayKey)
+		return
 	case n.shape == null:
 		l.fail(n, "has no value; give one, or remove it")
 		return

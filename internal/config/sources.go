@@ -70,15 +70,15 @@ func (l *loader) checkPlace(n *node, remote []string) Secret {
 	return Secret(n.text)
 }
 
-// sqlitePath gives an absolute path, or a file: URI where there are parameters.
+// sqlitePath gives the absolute path of a file, however its URL is written.
 func (l *loader) sqlitePath(n *node) Secret {
 	for _, prefix := range []string{"sqlite://", "sqlite3://", "file://", "sqlite:", "file:"} {
 		if rest, found := strings.CutPrefix(n.text, prefix); found {
 			path, query, _ := strings.Cut(rest, "?")
-			if query == "" {
-				return Secret(l.absolute(unescape(path)))
+			if query != "" && query != "mode=ro" {
+				l.fail(n, "takes no parameters, since the file is always opened read-only; remove the ? and what follows")
 			}
-			return Secret((&url.URL{Scheme: "file", Path: l.urlPath(path), RawQuery: query}).String())
+			return Secret(l.absolute(unescape(path)))
 		}
 	}
 	if strings.Contains(n.text, "://") {

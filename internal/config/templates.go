@@ -11,13 +11,9 @@ import (
 
 var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
-func (l *loader) checkTemplate(n *node, d *Destination) {
+func (l *loader) checkTemplate(n *node, d *Destination, bodyType string) {
 	if !n.ok() {
 		return
-	}
-	bodyType := contentType(d.RequestTemplate.Headers)
-	if n.key == "delete_template" {
-		bodyType = contentType(d.DeleteTemplate.Headers)
 	}
 	l.checkPart(n.get("method"), template.Method, "")
 	l.checkPart(n.get("uri"), template.URI, "")
@@ -33,11 +29,29 @@ func (l *loader) checkTemplate(n *node, d *Destination) {
 			l.fail(header, "a header's name is not valid; write Name: value, with only letters, digits and - in the name")
 		case seen[name]:
 			l.fail(header, "is given twice, in another letter case; remove one")
+		case name == "content-type" && strings.Contains(header.text, "{{"):
+			l.fail(header, "decides how values are escaped; write it with no {{…}}")
 		case name == "authorization" && d.Auth.OAuth2 != nil:
 			l.fail(header, "is set by auth.oauth2; remove one of the two")
 		}
 		seen[name] = true
 		l.checkPart(header, template.Header, "")
+	}
+
+	for _, part := range append([]*node{n.get("method"), n.get("uri")}, n.get("headers").entries()...) {
+		if d.Type == WebhookBatch && n.key == "request_template" {
+			l.refuseFields(part, "a request for a whole batch has no .%s; use it in body, or use the type webhook_record", "Record", "RecordID", "Version", "IsDeleted")
+		} else {
+			l.refuseFields(part, "a request for one record has no .%s; remove it", "Records", "RecordCount", "BatchID", "AckURL", "AckToken", "PresignedURL")
+		}
+	}
+}
+
+func (l *loader) refuseFields(n *node, format string, fields ...string) {
+	for _, field := range fields {
+		if n.ok() && strings.Contains(n.text, field) && template.Uses(n.text, field) {
+			l.fail(n, format, field)
+		}
 	}
 }
 
@@ -59,6 +73,16 @@ func contentType(headers map[string]string) string {
 	return ""
 }
 
+// addsHeader ignores what a delete leaves out, since it inherits that.
+func addsHeader(deletes, updates map[string]string) bool {
+	for name, value := range deletes {
+		if updates[name] != value {
+			return true
+		}
+	}
+	return false
+}
+
 // tellsDeletes reports whether a receiver can tell a delete from an update.
 func (d *Destination) tellsDeletes() bool {
 	if d.Type != WebhookRecord && d.BatchBody == "" {
@@ -66,7 +90,7 @@ func (d *Destination) tellsDeletes() bool {
 	}
 	t := d.RequestTemplate
 	if other := d.DeleteTemplate; other != nil {
-		if other.Method != t.Method || other.URI != t.URI || other.Body != t.Body || !maps.Equal(other.Headers, t.Headers) {
+		if other.Method != t.Method || other.URI != t.URI || other.Body != t.Body || addsHeader(other.Headers, t.Headers) {
 			return true
 		}
 	}
