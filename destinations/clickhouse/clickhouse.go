@@ -1,0 +1,155 @@
+// Package clickhouse delivers records to a ClickHouse table, over HTTP or the
+// native protocol.
+//
+// The table is a ReplacingMergeTree that keeps the highest _version of each
+// _provider_id and _id. A deleted record stays as a row with _is_deleted set, so
+// that a late update cannot bring it back. Read it with FINAL.
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/destinations/internal/warehouse"
+)
+
+// Options configure a destination.
+type Options struct {
+	// URL is clickhouse://user:password@host:9000/database, or the same with
+	// http or https.
+	URL string
+	// Table is "table" or "database.table". It is created if it is missing.
+	Table string
+	// Timeout bounds one Send. Zero means 30 seconds.
+	Timeout time.Duration
+	// MaxConcurrency is the most connections to hold. Zero means 4.
+	MaxConcurrency int
+}
+
+type destination struct {
+	name     []string
+	timeout  time.Duration
+	pool     warehouse.Pool[clickhouse.Conn]
+	creating chan struct{} // a lock that can be waited for with a context
+}
+
+// New checks the options. It does not connect.
+func New(options Options) (destinations.Destination, error) {
+	name, err := warehouse.SplitName(options.Table)
+	if err != nil {
+		return nil, err
+	}
+	if options.Timeout < 0 || options.MaxConcurrency < 0 {
+		return nil, errors.New("timeout and max_concurrency cannot be negative")
+	}
+	config, err := clickhouse.ParseDSN(options.URL)
+	if err != nil { // the driver's error may quote the password
+		return nil, errors.New("url is not like clickhouse://user:password@host:9000/database or https://user:password@host:8443/database?secure=true; check its parameters, and percent-encode the password")
+	}
+	d := &destination{name: name, timeout: cmp.Or(options.Timeout, warehouse.DefaultTimeout), creating: make(chan struct{}, 1)}
+	config.MaxOpenConns = cmp.Or(options.MaxConcurrency, warehouse.DefaultConcurrency)
+	config.MaxIdleConns = config.MaxOpenConns
+	config.DialTimeout, config.ReadTimeout = cmp.Or(config.DialTimeout, d.timeout), d.timeout
+	d.pool.Open = func() (clickhouse.Conn, error) { return clickhouse.Open(config) }
+	d.pool.Shut = func(conn clickhouse.Conn) { _ = conn.Close() }
+	return d, nil
+}
+
+func (d *destination) Close() error {
+	d.pool.Close()
+	return nil
+}
+
+func (d *destination) Send(ctx context.Context, batch *destinations.Batch) destinations.Answer {
+	if len(batch.Records) == 0 && ctx.Err() == nil {
+		return destinations.Answer{Outcome: destinations.Accepted}
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+	defer cancel()
+	fields, err := warehouse.Fields(batch)
+	if err != nil {
+		return classify(ctx, err, false)
+	}
+	table, err := d.prepare(ctx, fields)
+	if err != nil {
+		return classify(ctx, err, false)
+	}
+	rows, err := table.rows(batch, fields)
+	if err != nil {
+		return classify(ctx, err, false)
+	}
+	if err := d.use(ctx, func(conn clickhouse.Conn) error { return table.insert(ctx, conn, rows) }); err != nil {
+		return classify(ctx, err, true)
+	}
+	return destinations.Answer{Outcome: destinations.Accepted}
+}
+
+// use returns as soon as ctx ends, which the driver does not while it awaits a
+// handshake. So work may outlive the call, and must not touch the batch.
+func (d *destination) use(ctx context.Context, work func(clickhouse.Conn) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	conn, err := d.pool.Acquire()
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := work(conn)
+		d.pool.Release()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// refusals are the server's error codes that have an outcome of their own.
+var refusals = map[int32]destinations.Answer{
+	192: {Code: destinations.Unauthorized},                                  // UNKNOWN_USER
+	193: {Code: destinations.Unauthorized},                                  // WRONG_PASSWORD
+	194: {Code: destinations.Unauthorized},                                  // REQUIRED_PASSWORD
+	516: {Code: destinations.Unauthorized},                                  // AUTHENTICATION_FAILED
+	164: {Code: destinations.Forbidden},                                     // READONLY
+	497: {Code: destinations.Forbidden},                                     // ACCESS_DENIED
+	81:  {Code: destinations.NotFound},                                      // UNKNOWN_DATABASE
+	16:  {Code: destinations.SchemaMismatch},                                // NO_SUCH_COLUMN_IN_TABLE
+	159: {Code: destinations.Timeout},                                       // TIMEOUT_EXCEEDED
+	201: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // QUOTA_EXCEEDED
+	202: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // TOO_MANY_SIMULTANEOUS_QUERIES
+	469: {Outcome: destinations.Rejected, Code: destinations.Unprocessable}, // VIOLATED_CONSTRAINT
+}
+
+// classify turns an error into an answer. An insert is no transaction: one
+// that fails in a materialized view has already written the table.
+func classify(ctx context.Context, err error, writing bool) destinations.Answer {
+	if exception, ok := errors.AsType[*clickhouse.Exception](err); ok {
+		answer := refusals[exception.Code]
+		answer.Code = cmp.Or(answer.Code, destinations.ServerError)
+		answer.Message = warehouse.Line(exception.Error())
+		answer.InDoubt = writing && answer.Outcome != destinations.Rejected
+		return answer
+	}
+	answer := warehouse.Answer(ctx, err, writing)
+	if reply, ok := errors.AsType[*clickhouse.HTTPError](err); ok { // from a proxy
+		answer.Status = reply.StatusCode
+		answer.Code = cmp.Or(statuses[reply.StatusCode], destinations.ServerError)
+	}
+	return answer
+}
+
+var statuses = map[int]destinations.Code{
+	http.StatusUnauthorized: destinations.Unauthorized,
+	http.StatusForbidden:    destinations.Forbidden,
+	http.StatusNotFound:     destinations.NotFound,
+}

@@ -1,0 +1,154 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/waybill/waybill/destinations/internal/warehouse"
+)
+
+const (
+	engine = "ENGINE = ReplacingMergeTree(_version) ORDER BY (_provider_id, _id)"
+	// firstModern is the major version from which Bool, Date32, DateTime64 and
+	// Decimal256 can all be relied on.
+	firstModern = 22
+)
+
+// versioned matches a replacing engine, replicated or not, that goes by _version.
+var versioned = regexp.MustCompile(`^\w*ReplacingMergeTree\(('[^']*', )*_version(, _is_deleted)?\)`)
+
+var escapeName = strings.NewReplacer(`\`, `\\`, "`", "\\`")
+
+func quote(parts ...string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = "`" + escapeName.Replace(part) + "`"
+	}
+	return strings.Join(quoted, ".")
+}
+
+// definition is a table as the server describes it.
+type definition struct {
+	modern      bool
+	engine, key string
+	columns     []warehouse.Column // none if there is no such table
+}
+
+// table is an existing table, with its columns in the order of a batch's fields.
+type table struct {
+	name    []string
+	modern  bool
+	columns []warehouse.Column
+	codecs  []codec
+}
+
+// prepare reads the table's definition, creating the table if it is missing.
+// It does so for every batch: checks against a remembered definition would let
+// a column that has been narrowed since round its values.
+func (d *destination) prepare(ctx context.Context, fields []warehouse.Field) (*table, error) {
+	found, err := d.describe(ctx)
+	if err == nil && len(found.columns) == 0 {
+		found, err = d.create(ctx, definitions(fields, found.modern))
+	}
+	if err != nil {
+		return nil, err
+	}
+	name := quote(d.name...)
+	places, err := warehouse.Match(name, found.columns, fields, func(missing []warehouse.Field) string {
+		return fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s", name, strings.Join(definitions(missing, found.modern), ", ADD COLUMN "))
+	})
+	key := strings.Split(found.key, ", ")
+	if slices.Sort(key); !versioned.MatchString(found.engine) || !slices.Equal(key, []string{warehouse.ID, warehouse.ProviderID}) {
+		return nil, warehouse.Mismatch("table %s would not keep one row for each record: it needs %s, and has %.200s; name a table that does not exist yet, or run: RENAME TABLE %[1]s TO %[4]s",
+			name, engine, found.engine, strings.TrimSuffix(name, "`")+"_old`")
+	}
+	if err != nil {
+		return nil, err
+	}
+	t := &table{name: d.name, modern: found.modern}
+	for i, place := range places {
+		column := found.columns[place]
+		codec, ok := codecFor(column.Type)
+		if own, isOwn := ownTypes[fields[i].Name]; !ok || isOwn && !slices.Contains(own, column.Type) {
+			return nil, warehouse.Mismatch("column %q of table %s cannot be of type %s; run: ALTER TABLE %[2]s MODIFY COLUMN %[4]s",
+				column.Name, name, column.Type, quote(column.Name)+" "+typeFor(fields[i], found.modern))
+		}
+		t.columns, t.codecs = append(t.columns, column), append(t.codecs, codec)
+	}
+	return t, nil
+}
+
+func (d *destination) describe(ctx context.Context) (*definition, error) {
+	where, args := "database = currentDatabase() AND %s = ?", []any{d.name[0]}
+	if len(d.name) == 2 {
+		where, args = "database = ? AND %s = ?", append(args, d.name[1])
+	}
+	var found definition
+	err := d.use(ctx, func(conn clickhouse.Conn) error {
+		var version string
+		var major int
+		// The aggregates give one row, and so the version, even if there is no table.
+		query := "SELECT version(), any(engine_full), any(sorting_key) FROM system.tables WHERE " + fmt.Sprintf(where, "name")
+		if err := conn.QueryRow(ctx, query, args...).Scan(&version, &found.engine, &found.key); err != nil {
+			return err
+		}
+		if _, err := fmt.Sscanf(version, "%d", &major); err != nil {
+			return fmt.Errorf("the server's version, %q, cannot be read", version)
+		}
+		found.modern = major >= firstModern
+		if found.engine == "" {
+			return nil
+		}
+		rows, err := conn.Query(ctx, "SELECT name, type, default_kind FROM system.columns WHERE "+fmt.Sprintf(where, "table"), args...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var column warehouse.Column
+			var filled string
+			if err := rows.Scan(&column.Name, &column.Type, &filled); err != nil {
+				return err
+			}
+			column.Required = filled == "" && !strings.Contains(column.Type, "Nullable(")
+			column.Computed = filled == "MATERIALIZED" || filled == "ALIAS"
+			found.columns = append(found.columns, column)
+		}
+		return rows.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &found, nil
+}
+
+func (d *destination) create(ctx context.Context, columns []string) (*definition, error) {
+	select {
+	case d.creating <- struct{}{}:
+		defer func() { <-d.creating }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) %s", quote(d.name...), strings.Join(columns, ", "), engine)
+	failure := d.use(ctx, func(conn clickhouse.Conn) error { return conn.Exec(ctx, statement) })
+	// Losing a race with another process is no failure.
+	found, err := d.describe(ctx)
+	if err == nil && len(found.columns) > 0 {
+		return found, nil
+	}
+	return nil, cmp.Or(failure, err, warehouse.Mismatch("%s is not a table that can be written; name another", quote(d.name...)))
+}
+
+func definitions(fields []warehouse.Field, modern bool) []string {
+	list := make([]string, len(fields))
+	for i, field := range fields {
+		list[i] = quote(field.Name) + " " + typeFor(field, modern)
+	}
+	return list
+}
