@@ -27,7 +27,8 @@ type plan struct {
 var merging = regexp.MustCompile(`(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree$`)
 
 func (s *session) plan(ctx context.Context, target sqlsource.Target) (*plan, error) {
-	p := &plan{from: "(" + target.SQL + ")"}
+	// The line break ends a // comment, which only ClickHouse has.
+	p := &plan{from: "(" + target.SQL + "\n)"}
 	described, key := p.from, ""
 	if target.Table != "" {
 		schema, _ := sqlsource.Split(target.Table)

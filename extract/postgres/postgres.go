@@ -182,12 +182,15 @@ func (s *session) copy(ctx context.Context, p *plan, sink extract.Sink) error {
 	}
 	for result.NextRow() {
 		for i, value := range result.Values() {
-			if value == nil {
+			switch {
+			case value == nil:
 				row.Set(i, append(row.Buffer(), sqlsource.Null...), nil)
-				continue
+			case len(value) > sqlsource.MaxValueBytes:
+				row.Set(i, nil, sqlsource.ErrTooLarge)
+			default:
+				appended, err := encoders[i](row.Buffer(), value)
+				row.Set(i, appended, err)
 			}
-			appended, err := encoders[i](row.Buffer(), value)
-			row.Set(i, appended, err)
 		}
 		if err := row.Send(); err != nil {
 			return err // without closing the result, which would read it to its end

@@ -89,6 +89,14 @@ func TestUnreadableValueFailsOnlyItsRow(t *testing.T) {
 	}
 }
 
+func TestHugeValueFailsOnlyItsRow(t *testing.T) {
+	t.Parallel()
+	sink := newSource.Read(t, testserver.Postgres(t), "", "SELECT n, repeat('x', n) AS note FROM unnest('{1,40000000,2}'::int[]) AS n")
+	if sink.IDs() != "12" || len(sink.Failures) != 1 || !strings.Contains(sink.Failures[0], "larger than a record") {
+		t.Errorf("got %d rows and %d failures", len(sink.Rows), len(sink.Failures))
+	}
+}
+
 const mixedRows = `SELECT md5(i::text)::uuid AS id, i, 'user' || i AS email, (i / 100.0)::numeric(12, 2) AS balance, i %% 5 = 0 AS active,
 	i / 7::float8 AS ratio, now() AS at, localtimestamp AS local, current_date AS day, ARRAY['a b', i::text] AS tags FROM generate_series(1, %d) AS i`
 

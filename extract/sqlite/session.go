@@ -8,9 +8,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 
+	"modernc.org/libc"
 	_ "modernc.org/sqlite" // registers the driver
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 )
@@ -79,6 +82,33 @@ func (s *session) begin(ctx context.Context) error {
 		s.tables = append(s.tables, sqlsource.Table{Schema: "main", Name: row[0], Visible: true})
 	}
 	return err
+}
+
+// interruptOn stops a running statement when ctx ends, until stop is called.
+// The driver does so only up to a statement's first row, and exports neither
+// its handle nor a way to interrupt.
+func (s *session) interruptOn(ctx context.Context) (stop func()) {
+	var handle uintptr
+	_ = s.conn.Raw(func(conn any) error {
+		if field := reflect.Indirect(reflect.ValueOf(conn)).FieldByName("db"); field.Kind() == reflect.Uintptr {
+			handle = uintptr(field.Uint())
+		}
+		return nil
+	})
+	done := make(chan struct{})
+	unlink := context.AfterFunc(ctx, func() {
+		defer close(done)
+		if handle != 0 {
+			thread := libc.NewTLS()
+			defer thread.Close()
+			sqlite3.Xsqlite3_interrupt(thread, handle)
+		}
+	})
+	return func() {
+		if !unlink() {
+			<-done // the handle must outlive the call
+		}
+	}
 }
 
 func (s *session) close() {

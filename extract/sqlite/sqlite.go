@@ -2,6 +2,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,13 +97,14 @@ func (src *source) Read(ctx context.Context, request extract.Request, sink extra
 		selected[i] = "+" + dialect.Quote(column.Name)
 	}
 	where, args := p.bound(request.Since)
+	defer s.interruptOn(ctx)()
 	rows, err := s.conn.QueryContext(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+p.from+where, args...)
 	if err != nil {
 		return extract.Result{}, err
 	}
 	defer rows.Close()
 	if err := sqlsource.Copy(rows, p.columns, p.encoders, sink); err != nil {
-		return extract.Result{}, err
+		return extract.Result{}, cmp.Or(ctx.Err(), err)
 	}
 	return extract.Result{Bounded: where != ""}, nil
 }

@@ -102,6 +102,20 @@ func TestBoundKeepsWhatItCannotCompare(t *testing.T) {
 	}
 }
 
+func TestCancelBetweenRows(t *testing.T) {
+	source, err := newSource(create(t, "CREATE TABLE t (id int)"), "", "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i = 1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	// The second row never comes, so the cancellation finds SQLite searching.
+	sink := &sourcetest.Sink{Each: func() error { time.AfterFunc(10*time.Millisecond, cancel); return nil }}
+	if _, err := source.Read(ctx, extract.Request{}, sink); err == nil {
+		t.Error("a cancelled read gave no error")
+	}
+}
+
 func TestPaths(t *testing.T) {
 	plain := create(t, "CREATE TABLE t (id int)")
 	dir := filepath.Dir(plain)

@@ -67,7 +67,8 @@ func (d Dialect) comment(sql string) int {
 	if dashes || d.HashComments && sql[0] == '#' {
 		return through(sql, 1, "\n")
 	}
-	if !strings.HasPrefix(sql, "/*") {
+	// MySQL and MariaDB run what is inside /*! */ and /*M! */.
+	if !strings.HasPrefix(sql, "/*") || d.SpacedDashes && (strings.HasPrefix(sql, "/*!") || strings.HasPrefix(sql, "/*M!")) {
 		return 0
 	}
 	for at, depth := 2, 1; at+1 < len(sql); at++ {

@@ -12,6 +12,13 @@ import (
 // Null is the JSON of SQL's NULL.
 const Null = "null"
 
+// MaxValueBytes is the size, as the server sends it, past which a value is not
+// worth encoding: its row could not fit a record.
+const MaxValueBytes = 2 * extract.MaxRecordBytes
+
+// ErrTooLarge is the cause for a value past MaxValueBytes.
+var ErrTooLarge = fmt.Errorf("the value is larger than a record may be (%d MiB); leave it out with sql", extract.MaxRecordBytes>>20)
+
 // Row collects the values of one row after another in a reused buffer.
 type Row struct {
 	sink    extract.Sink
@@ -69,8 +76,18 @@ type cell struct {
 }
 
 func (c *cell) Scan(value any) error {
-	if value == nil {
+	size := 0
+	switch value := value.(type) {
+	case nil:
 		c.row.Set(c.column, append(c.row.buffer, Null...), nil)
+		return nil
+	case []byte:
+		size = len(value)
+	case string:
+		size = len(value)
+	}
+	if size > MaxValueBytes {
+		c.row.fail(c.column, ErrTooLarge)
 		return nil
 	}
 	appended, err := c.encode(c.row.buffer, value)

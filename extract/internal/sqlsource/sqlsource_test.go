@@ -23,6 +23,7 @@ func TestStatementEndsBeforeItsTail(t *testing.T) {
 		{postgres, `SELECT date'\'`, `;`},
 		{mysql, `SELECT 'a\'; --', 1--1`, ` # it's;`},
 		{mysql, "SELECT /*+ hint */ `a\\`", "; /* /* */"},
+		{mysql, "SELECT a FROM t /*!50000 WHERE b */", ";"},
 		{sqlite, `SELECT [a;'b]`, ";;\n"},
 	} {
 		if got, err := test.dialect.statement(test.statement + test.tail); got != test.statement || err != nil {
@@ -33,8 +34,11 @@ func TestStatementEndsBeforeItsTail(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	tables := []Table{
-		{"public", "users", true}, {"public", "Users", true}, {"sales", "users", false},
-		{"sales", "orders", false}, {"public", "v1.2", true},
+		{"public", "users", true},
+		{"public", "Users", true},
+		{"sales", "users", false},
+		{"sales", "orders", false},
+		{"public", "v1.2", true},
 	}
 	for typed, want := range map[string]string{
 		"users":             "users",
