@@ -1,0 +1,135 @@
+package extract
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/convert"
+	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/schemas"
+)
+
+// layout is how rows with one list of columns become records. It is worked
+// out once, so that a row is only copied.
+type layout struct {
+	names []string
+	// order lists the columns by name; labels holds what precedes each value.
+	order  []int
+	labels [][]byte
+	typed  []typedColumn
+	// These index the columns, with -1 for one that is absent or not set.
+	key             []int
+	cursor, deleted int
+}
+
+type typedColumn struct {
+	index   int
+	kind    schemas.Type
+	convert convert.Func
+}
+
+func (s *sink) newLayout(columns []string) (*layout, error) {
+	d := s.job.Dataset
+	find := func(name string) int {
+		if name == "" {
+			return -1
+		}
+		return names.Index(columns, name)
+	}
+	l := &layout{names: columns, cursor: find(d.CursorColumn()), deleted: find(d.IsDeletedColumn)}
+	for _, name := range d.PrimaryKey {
+		l.key = append(l.key, find(name))
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Columns)) {
+		if i := find(name); i >= 0 {
+			l.typed = append(l.typed, typedColumn{i, d.Columns[name], s.converters[d.Columns[name]]})
+		}
+	}
+
+	for i := range columns {
+		l.order = append(l.order, i)
+	}
+	slices.SortFunc(l.order, func(a, b int) int { return strings.Compare(columns[a], columns[b]) })
+	opening := byte('{')
+	for n, i := range l.order {
+		if n > 0 && columns[i] == columns[l.order[n-1]] {
+			return nil, run.Errorf(run.BlameConfig, run.CodeDuplicateColumn,
+				"%s: dataset %q has two columns named %q; give one another name", s.job.at(), d.Name, columns[i])
+		}
+		l.labels = append(l.labels, append(schemas.AppendString([]byte{opening}, columns[i]), ':'))
+		opening = ','
+	}
+	return l, nil
+}
+
+// requireColumns fails if the config names a column that a part lacks.
+func (s *sink) requireColumns(columns []string, file string) error {
+	d := s.job.Dataset
+	wanted := [][2]string{
+		{"last_modified_column", d.LastModifiedColumn},
+		{"created_at_column", d.CreatedAtColumn},
+		{"is_deleted_column", d.IsDeletedColumn},
+	}
+	for _, name := range d.PrimaryKey {
+		wanted = slices.Insert(wanted, 0, [2]string{"primary_key_column", name})
+	}
+	for _, w := range wanted {
+		if w[1] != "" && names.Index(columns, w[1]) < 0 {
+			return s.unknownColumn(columns, w[1], file, w[0])
+		}
+	}
+	if file != "" {
+		return nil // Older files may lack a typed column; end checks that some file has it.
+	}
+	return s.requireTyped(columns)
+}
+
+func (s *sink) requireTyped(columns []string) error {
+	for _, name := range slices.Sorted(maps.Keys(s.job.Dataset.Columns)) {
+		if names.Index(columns, name) < 0 {
+			return s.unknownColumn(columns, name, "", "columns", name)
+		}
+	}
+	return nil
+}
+
+func (s *sink) unknownColumn(columns []string, name, file string, key ...string) error {
+	if file != "" {
+		file = " in " + file
+	}
+	return run.Errorf(run.BlameConfig, run.CodeUnknownColumn, "%s: dataset %q has no column %q%s%s",
+		s.job.at(key...), s.job.Dataset.Name, name, file, names.Hint(columns, name))
+}
+
+// appendRecord appends the row as canonical JSON.
+func (l *layout) appendRecord(dst []byte, values [][]byte) []byte {
+	for n, i := range l.order {
+		dst = append(append(dst, l.labels[n]...), values[i]...)
+	}
+	return append(dst, '}')
+}
+
+// appendID appends the row's ID. It also returns which part of the key is
+// absent, null or blank, or else -1.
+func (l *layout) appendID(dst []byte, values [][]byte) ([]byte, int) {
+	for part, i := range l.key {
+		if i < 0 || i >= len(values) || isBlank(values[i]) {
+			return dst, part
+		}
+	}
+	if len(l.key) == 1 {
+		return append(dst, schemas.Text(values[l.key[0]])...), -1
+	}
+	opening := byte('[')
+	for _, i := range l.key {
+		dst = append(append(dst, opening), values[i]...)
+		opening = ','
+	}
+	return append(dst, ']'), -1
+}
+
+func isBlank(value []byte) bool {
+	return len(value) == 0 || string(value) == "null" || string(value) == `""`
+}

@@ -1,0 +1,177 @@
+package extract
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/schemas"
+)
+
+// Job is one extract. It is how package pipeline drives this one: its fields
+// are of internal types, so other modules cannot make one.
+type Job struct {
+	Config  *config.Config
+	Dataset *config.Dataset
+	Source  Source
+	Lake    lake.Lake
+	Options run.ExtractOptions
+	// Now is when the extract starts.
+	Now time.Time
+	// Progress, if not nil, is called now and then during the read.
+	Progress func(run.Counts)
+	// Instead, if not nil, is given the changes in place of their commit.
+	Instead func(lake.Stage, lake.Reading) error
+}
+
+// Run reads the dataset and commits what changed, whole or not at all.
+func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
+	report.Counts = run.NoCounts(run.Extract)
+	stage, err := j.Lake.Stage(ctx, j.Dataset.Name)
+	if err != nil {
+		return report, err
+	}
+	defer stage.Close()
+
+	last := stage.Dataset()
+	rekeyed := len(last.Key) > 0 && !slices.EqualFunc(last.Key, j.Dataset.PrimaryKey, names.Same)
+	if rekeyed && !j.Options.Rekey {
+		return report, run.Errorf(run.BlameConfig, run.CodeKeyChanged,
+			"%s: the primary key of dataset %q was %q and is now %q; change it back, or run `waybill extract %s --rekey` to delete every record under its old key and send it under the new",
+			j.at("primary_key_column"), j.Dataset.Name, last.Key, j.Dataset.PrimaryKey, j.Dataset.Name)
+	}
+	rows, err := newSink(ctx, j, stage, &report)
+	if err != nil {
+		return report, err
+	}
+	result, err := j.Source.Read(ctx, j.request(last), rows)
+	if err = rows.end(err); err != nil {
+		return report, err
+	}
+
+	next := last.Reading
+	next.Restored = false
+	if result.Unchanged {
+		report.Counts.Unchanged = last.Live
+		return report, j.commit(ctx, stage, next)
+	}
+	diff, err := j.diff(ctx, rows, rekeyed, result.Bounded)
+	if err != nil {
+		return report, err
+	}
+	next.Key, next.Fingerprint, next.Columns, next.Token = j.Dataset.PrimaryKey, j.fingerprint(), rows.columns, result.Token
+	next.Cursor = rows.cursor.next(last.Cursor, result.Bounded)
+	if report.Counts.Errored > 0 {
+		next.Token = "" // Failed rows are read, and reported, again.
+	}
+	if rekeyed {
+		next.Rekeys++
+	}
+	if err := j.commit(ctx, stage, next); err != nil {
+		return report, err
+	}
+	*report.Counts.ExtractCounts = run.ExtractCounts{Inserted: diff.Inserted, Updated: diff.Updated, Unchanged: diff.Unchanged, Deleted: diff.Deleted}
+	return report, nil
+}
+
+func (j *Job) commit(ctx context.Context, stage lake.Stage, reading lake.Reading) error {
+	if j.Instead != nil {
+		return j.Instead(stage, reading)
+	}
+	return stage.Commit(ctx, reading)
+}
+
+func (j *Job) request(last lake.Dataset) Request {
+	request := Request{Key: j.Dataset.PrimaryKey}
+	if j.Options.Full || j.Options.Rekey || last.Fingerprint != j.fingerprint() {
+		return request
+	}
+	request.Token = last.Token
+	if c := last.Cursor; c != nil {
+		request.Since = &Bound{Column: j.Dataset.CursorColumn(), IsNumber: c.IsNumber}
+		if c.IsNumber {
+			request.Since.Number = c.Whole
+		} else {
+			request.Since.Time = time.Unix(c.Whole, int64(c.Nanos)).Add(-j.Dataset.Lookback).UTC()
+		}
+	}
+	return request
+}
+
+// diff decides whether missing rows are deletes, and guards how many.
+func (j *Job) diff(ctx context.Context, rows *sink, rekeyed, bounded bool) (lake.Diff, error) {
+	infer := (j.Dataset.DetectDeletes || rekeyed) && !bounded
+	if infer && rows.keyless > 0 {
+		if rekeyed {
+			return lake.Diff{}, run.Errorf(run.BlameSource, run.CodeMissingKey,
+				"the new primary key could not be read in %d rows, so the old keys cannot be deleted safely; mend them and run again. The first: %s", rows.keyless, rows.report.Failures[0])
+		}
+		infer = false
+		rows.report.Notices = append(rows.report.Notices, fmt.Sprintf("no deletes were looked for, because the key could not be read in %d of the rows", rows.keyless))
+	}
+	diff, err := rows.stage.Diff(ctx, lake.DiffOptions{DeleteMissing: infer, OnClash: rows.clash})
+	if err != nil {
+		return diff, err
+	}
+	if live := rows.stage.Dataset().Live; !rekeyed && !j.Options.AllowDeletes && j.Dataset.MaxDeletes.Exceeded(diff.Missing, live) {
+		return diff, run.Errorf(run.BlameSource, run.CodeTooManyDeletes,
+			"%d of the %d records are missing from the source, which is more than max_deletes allows; nothing was changed. If they are really gone, run `waybill extract %s --allow-deletes`",
+			diff.Missing, live, j.Dataset.Name)
+	}
+	return diff, nil
+}
+
+// fingerprint changes when a cursor or token from before says nothing of the
+// rows that would be read now.
+func (j *Job) fingerprint() string {
+	d, source := j.Dataset, j.Config.Sources[j.Dataset.Source]
+	described, _ := json.Marshal([]any{ // Strings, booleans and a map of strings always encode.
+		source.Vendor, withoutPassword(string(source.URL)), d.Table, d.SQL, d.Glob, d.PrimaryKey, d.CursorColumn(), d.IsDeletedColumn,
+		d.DetectDeletes, d.Columns, d.Files, d.Format, d.Separator, d.Sheet, d.Encoding, d.DateFormat, d.DecimalSeparator,
+	})
+	sum := schemas.Sum(described)
+	return hex.EncodeToString(sum[:])
+}
+
+// withoutPassword keeps the user and the query, which can decide what a table's
+// name means, and lets a password be rotated without a full read.
+func withoutPassword(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	return parsed.Redacted()
+}
+
+// Check tries the source and returns its columns, or the error that an
+// extract would meet before its first row.
+func (j *Job) Check(ctx context.Context) ([]schemas.Column, error) {
+	description, err := j.Source.Describe(ctx, Request{Key: j.Dataset.PrimaryKey})
+	if err != nil {
+		return nil, run.Errorf(run.BlameSource, run.CodeSourceError, "%s: dataset %q: %v", j.at(), j.Dataset.Name, err)
+	}
+	if len(description.Columns) == 0 {
+		return nil, nil
+	}
+	rows, err := newSink(ctx, j, nil, nil)
+	if err == nil {
+		err = rows.Begin(Part{Columns: description.Columns})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows.columns, nil
+}
+
+// at returns the file and line of one of the dataset's keys.
+func (j *Job) at(key ...string) string {
+	return j.Config.At(append([]string{"datasets", j.Dataset.Name}, key...)...)
+}

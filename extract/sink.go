@@ -1,0 +1,183 @@
+package extract
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/convert"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/schemas"
+)
+
+const (
+	// maxColumns bounds what is remembered of rows that name their own fields.
+	maxColumns = 4096
+	// maxLayouts bounds the layouts kept for such rows.
+	maxLayouts = 256
+	// progressEvery is in rows.
+	progressEvery = 4096
+)
+
+// sink implements Sink: it follows the parts of a read, and stages their rows.
+type sink struct {
+	ctx        context.Context
+	job        *Job
+	stage      lake.Stage
+	report     *run.Report
+	converters map[schemas.Type]convert.Func
+
+	files   []string // by Rank.Part
+	layout  *layout
+	layouts map[string]*layout // for objects, by their names
+	columns []schemas.Column   // of all parts
+	listed  map[string]int     // indexes columns
+	objects bool
+
+	cursor  cursorTracker
+	keyless int   // rows whose key could not be read
+	halt    error // what this sink last told the source
+
+	row                lake.Row
+	values             [][]byte
+	converted, scratch []byte
+}
+
+func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report) (*sink, error) {
+	s := &sink{
+		ctx: ctx, job: job, stage: stage, report: report,
+		converters: map[schemas.Type]convert.Func{}, layouts: map[string]*layout{}, listed: map[string]int{},
+	}
+	s.Clock(job.Now)
+	options := convert.Options{DateFormat: job.Dataset.DateFormat, DecimalSeparator: job.Dataset.DecimalSeparator}
+	for _, kind := range []schemas.Type{schemas.String, schemas.Integer, schemas.Number, schemas.Boolean, schemas.Date, schemas.Timestamp, schemas.JSON} {
+		var err error
+		if s.converters[kind], err = convert.New(kind, options); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *sink) Clock(now time.Time) { s.cursor.clock = timeCursor(now) }
+
+func (s *sink) Begin(part Part) (err error) {
+	s.files, s.layout = append(s.files, part.File), nil
+	if len(part.Columns) == 0 {
+		return nil
+	}
+	columns := make([]string, len(part.Columns))
+	for i, column := range part.Columns {
+		columns[i] = column.Name
+	}
+	if err = s.requireColumns(columns, part.File); err == nil {
+		s.layout, err = s.newLayout(columns)
+	}
+	if err == nil {
+		s.list(slices.Clone(part.Columns))
+	}
+	return s.tell(err)
+}
+
+// list adds the current layout's columns to those of the dataset.
+func (s *sink) list(columns []schemas.Column) {
+	for _, typed := range s.layout.typed {
+		columns[typed.index].Type = typed.kind
+	}
+	for _, column := range columns {
+		if i, ok := s.listed[column.Name]; ok && s.columns[i].Type != column.Type {
+			s.columns[i].Type = ""
+		} else if !ok && len(s.columns) < maxColumns {
+			s.listed[column.Name] = len(s.columns)
+			s.columns = append(s.columns, column)
+		}
+	}
+}
+
+func (s *sink) Row(line int, values [][]byte) error {
+	if s.layout == nil || len(values) != len(s.layout.names) {
+		return s.tell(fmt.Errorf("the source gave a row of %d values that does not match its columns", len(values)))
+	}
+	return s.tell(s.take(line, values, nil))
+}
+
+func (s *sink) Object(line int, object []byte) error {
+	s.objects = true
+	signature, values := s.scratch[:0], s.values[:0]
+	for name, value := range schemas.Fields(object) {
+		signature, values = schemas.AppendString(signature, name), append(values, value)
+	}
+	s.scratch, s.values = signature, values
+	if s.layout = s.layouts[string(signature)]; s.layout == nil {
+		var fields []string
+		var columns []schemas.Column
+		for name := range schemas.Fields(object) {
+			fields, columns = append(fields, string(name)), append(columns, schemas.Column{Name: string(name)})
+		}
+		var err error
+		if s.layout, err = s.newLayout(fields); err != nil {
+			return s.tell(err)
+		}
+		if len(s.layouts) == maxLayouts {
+			clear(s.layouts)
+		}
+		s.layouts[string(signature)] = s.layout
+		s.list(columns)
+	}
+	return s.tell(s.take(line, values, nil))
+}
+
+func (s *sink) Fail(line int, values [][]byte, cause error) error {
+	if s.layout == nil || len(values) != len(s.layout.names) {
+		values = nil
+	}
+	return s.tell(s.take(line, values, &problem{run.CodeMalformedRow, cause.Error()}))
+}
+
+// tell remembers an error on its way to the source, which may garble it.
+func (s *sink) tell(err error) error {
+	if err != nil {
+		s.halt = err
+	}
+	return err
+}
+
+// end turns the source's last word into the read's.
+func (s *sink) end(err error) error {
+	switch {
+	case s.halt != nil:
+		return s.halt
+	case s.ctx.Err() != nil:
+		return context.Cause(s.ctx)
+	case err != nil:
+		return run.Errorf(run.BlameSource, run.CodeSourceError, "%v", err)
+	case s.objects || len(s.columns) == 0:
+		return nil
+	}
+	columns := make([]string, len(s.columns))
+	for i, column := range s.columns {
+		columns[i] = column.Name
+	}
+	return s.requireTyped(columns)
+}
+
+func (s *sink) clash(id []byte, rank lake.Rank, line int) error {
+	s.cursor.retry(rank)
+	message := "rows with this key differ, and none is newer; remove one, or set last_modified_column"
+	if s.job.Dataset.CursorColumn() != "" {
+		message = fmt.Sprintf("rows with this key differ and have the same %s; remove one", s.job.Dataset.CursorColumn())
+	}
+	return s.fail(run.Failure{RecordID: string(id), File: s.files[rank.Part], Line: line, Code: run.CodeDuplicateKey, Message: message})
+}
+
+// fail is the source breaker.
+func (s *sink) fail(failure run.Failure) error {
+	s.report.Fail(failure)
+	if s.report.Counts.Errored++; s.report.Counts.Errored < int64(s.job.Dataset.MaxFailedRecords) {
+		return nil
+	}
+	return run.Errorf(run.BlameSource, run.CodeTooManyFailures,
+		"%d rows failed, which is the dataset's max_failed_records; nothing was changed. The first: %s", s.report.Counts.Errored, s.report.Failures[0])
+}

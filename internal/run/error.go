@@ -1,0 +1,114 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+)
+
+// Blame says whose move it is.
+type Blame string
+
+// The parties to a failure.
+const (
+	BlameSource      Blame = "source"
+	BlameDestination Blame = "destination"
+	BlameConfig      Blame = "config"
+	BlameWaybill     Blame = "waybill"
+)
+
+// Error codes of runs, rows and records, beside those of package destinations.
+const (
+	CodeSourceError      = "source_error"
+	CodeUnknownColumn    = "unknown_column"
+	CodeDuplicateColumn  = "duplicate_column"
+	CodeKeyChanged       = "primary_key_changed"
+	CodeTooManyDeletes   = "too_many_deletes"
+	CodeTooManyFailures  = "too_many_failures"
+	CodeRecordsFailed    = "records_failed"
+	CodeTimeout          = "timeout"
+	CodeMalformedRow     = "malformed_row"
+	CodeMissingKey       = "missing_key"
+	CodeDuplicateKey     = "duplicate_key"
+	CodeInvalidValue     = "invalid_value"
+	CodeTooLarge         = "record_too_large"
+	CodeMappingFailed    = "mapping_failed"
+	CodeSchemaViolation  = "schema_violation"
+	CodeRejected         = "rejected"
+	CodeRetryRequested   = "retry_requested"
+	CodeUnknownRecord    = "unknown_record"
+	CodeWaitingForStream = "waiting_for_stream"
+	CodeCircuitBroken    = "circuit_broken"
+	CodeStreamPaused     = "stream_paused"
+	CodeStreamDisabled   = "stream_disabled"
+	CodeCancelled        = "cancelled"
+	CodeInterrupted      = "interrupted"
+	CodeInternal         = "internal_error"
+)
+
+// Error is why a run did not succeed.
+type Error struct {
+	Code    string `json:"error_code"`
+	Title   string `json:"title"`
+	Message string `json:"message"`
+	Blame   Blame  `json:"blame" enum:"source,destination,config,waybill"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf makes an Error whose title is its code in words.
+func Errorf(blame Blame, code, format string, args ...any) *Error {
+	title := strings.ReplaceAll(code, "_", " ")
+	if title != "" {
+		title = strings.ToUpper(title[:1]) + title[1:]
+	}
+	return &Error{Code: code, Title: title, Message: fmt.Sprintf(format, args...), Blame: blame}
+}
+
+// AsError returns the Error in err's chain. Anything else is Waybill's fault.
+func AsError(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return Errorf(BlameWaybill, CodeInternal, "%v", err)
+}
+
+// Protect turns a panic into an error, so that it fails one run and not the
+// process.
+func Protect(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("panic", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = Errorf(BlameWaybill, CodeInternal, "Waybill met a bug: %v. The log has the details; please report it", cause)
+		}
+	}()
+	return work()
+}
+
+// String describes a failure with its place.
+func (f Failure) String() string {
+	var place []string
+	if f.File != "" {
+		place = append(place, fmt.Sprintf("%s:%d", f.File, f.Line))
+	}
+	if f.RecordID != "" {
+		place = append(place, fmt.Sprintf("record %q", f.RecordID))
+	}
+	if f.Status != 0 {
+		place = append(place, fmt.Sprintf("HTTP %d", f.Status))
+	}
+	if f.Message != "" {
+		place = append(place, f.Message)
+	}
+	return strings.Join(place, ": ")
+}
+
+// Excerpt returns the start of some text as valid UTF-8 that any store takes.
+func Excerpt(text string, limit int) string {
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\ufffd"), "\x00", "\ufffd")
+}

@@ -1,0 +1,125 @@
+// Package run describes extracts and loads as they are stored and shown.
+package run
+
+import "time"
+
+// Kind tells an extract from a load.
+type Kind string
+
+// The kinds of run.
+const (
+	Extract Kind = "extract"
+	Load    Kind = "load"
+)
+
+// Status is where a run stands.
+type Status string
+
+// The statuses of a run.
+const (
+	Queued      Status = "queued"
+	Running     Status = "running"
+	Succeeded   Status = "succeeded"
+	Partial     Status = "partial"
+	Failed      Status = "failed"
+	Cancelled   Status = "cancelled"
+	Interrupted Status = "interrupted"
+)
+
+// Ended reports whether the status is final.
+func (s Status) Ended() bool { return s != Queued && s != Running }
+
+// Finished reports whether the run got to the end of its work.
+func (s Status) Finished() bool { return s == Succeeded || s == Partial }
+
+// Run is one extract or load.
+type Run struct {
+	ID          string     `json:"id"`
+	Kind        Kind       `json:"kind" enum:"extract,load"`
+	DatasetID   string     `json:"dataset_id,omitempty"`
+	StreamID    string     `json:"stream_id,omitempty"`
+	ProviderID  string     `json:"provider_id"`
+	Status      Status     `json:"status" enum:"queued,running,succeeded,partial,failed,cancelled,interrupted"`
+	SubmittedAt time.Time  `json:"submitted_at"`
+	StartedAt   *time.Time `json:"started_at"`
+	EndedAt     *time.Time `json:"ended_at"`
+	Counts
+	Error    *Error   `json:"error"`
+	Notices  []string `json:"notices,omitempty" doc:"What an operator should know, short of an error"`
+	NextRuns []Ref    `json:"next_runs,omitempty" doc:"The runs that this one's end queued"`
+}
+
+// Subject is the dataset of an extract, or the stream of a load.
+func (r *Run) Subject() string {
+	if r.Kind == Extract {
+		return r.DatasetID
+	}
+	return r.StreamID
+}
+
+// Ref names a run.
+type Ref struct {
+	Kind Kind   `json:"kind" enum:"extract,load"`
+	ID   string `json:"id"`
+}
+
+// Counts are a run's records so far. One of the two parts is nil.
+type Counts struct {
+	Processed int64 `json:"records_processed"`
+	*ExtractCounts
+	*LoadCounts
+	Errored int64 `json:"records_errored"`
+}
+
+// ExtractCounts are filled in when an extract commits.
+type ExtractCounts struct {
+	Inserted  int64 `json:"records_new_inserted" required:"false"`
+	Updated   int64 `json:"records_existing_updated" required:"false"`
+	Unchanged int64 `json:"records_existing_unchanged" required:"false"`
+	Deleted   int64 `json:"records_existing_deleted" required:"false"`
+}
+
+// LoadCounts narrow step by step: mapped, valid, accepted.
+type LoadCounts struct {
+	Transformed int64 `json:"records_transformed" required:"false"`
+	Valid       int64 `json:"records_valid" required:"false"`
+	Loaded      int64 `json:"records_loaded" required:"false"`
+}
+
+// NoCounts returns the counts of a run that has done nothing yet.
+func NoCounts(kind Kind) Counts {
+	if kind == Extract {
+		return Counts{ExtractCounts: new(ExtractCounts)}
+	}
+	return Counts{LoadCounts: new(LoadCounts)}
+}
+
+// Failure is one row or record that failed, or one batch that was refused.
+type Failure struct {
+	RecordID string `json:"record_id,omitempty"`
+	BatchID  string `json:"batch_id,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Status   int    `json:"http_status,omitempty"`
+	Code     string `json:"error_code"`
+	Message  string `json:"message"`
+}
+
+// MaxFailures is how many failures of one run are kept. All are counted.
+const MaxFailures = 1000
+
+// Report is what an extract or a load did, however it ended.
+type Report struct {
+	Counts   Counts
+	Failures []Failure
+	Notices  []string
+	// Tripped is true if an answer calls for the destination breaker.
+	Tripped bool
+}
+
+// Fail keeps a failure, up to MaxFailures.
+func (r *Report) Fail(f Failure) {
+	if len(r.Failures) < MaxFailures {
+		r.Failures = append(r.Failures, f)
+	}
+}

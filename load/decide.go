@@ -1,0 +1,223 @@
+package load
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/mapping"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/schemas"
+)
+
+// rules decide what a stream owes for a record. They are for one goroutine.
+type rules struct {
+	mapper      *mapping.Mapper
+	shaper      destinations.Shaper // nil if records are sent as they are mapped
+	from        destinations.Origin
+	reading     lake.Reading
+	shape       string
+	sendDeletes bool
+	generation  uint32
+	inDoubt     bool
+	// ackDeadline is when a batch must have been sent to be overdue now.
+	ackDeadline int64
+
+	mapped, shaped []byte
+}
+
+// shape is everything in the config that decides which records are owed. It
+// is stored, so that a plan can map a record as it was last sent.
+type shape struct {
+	mapping.Spec
+	Body     schemas.Hash `json:"body"`
+	OnDelete string       `json:"on_delete"`
+}
+
+func newRules(j *Job, state lake.Stream, reading lake.Reading) (*rules, error) {
+	d := j.destination()
+	described := shape{Spec: mapping.Spec{Mappings: j.Stream.Mappings, Filter: j.Stream.Filter, Schema: d.RecordSchema}, OnDelete: j.Stream.OnDelete}
+	r := &rules{
+		from:        j.origin(),
+		reading:     reading,
+		sendDeletes: j.Stream.OnDelete != "skip",
+		generation:  state.Generation,
+		inDoubt:     state.InDoubt,
+		ackDeadline: j.Clock.Now().Add(-d.AckTimeout).UnixMicro(),
+	}
+	r.from.LoadID = ""
+	if shaper, ok := j.Destination.(destinations.Shaper); ok && d.RequestTemplate.Body != "" {
+		r.shaper = shaper
+		described.Body = schemas.Sum([]byte(r.from.ProviderID + "\n" + d.RequestTemplate.Body))
+	}
+	encoded, err := json.Marshal(described)
+	if err != nil {
+		return nil, err
+	}
+	r.shape = string(encoded)
+	r.mapper, err = mapping.New(described.Spec)
+	return r, err
+}
+
+type action uint8
+
+const (
+	leave action = iota // the entry is right as it is
+	send
+	fail // the record cannot be sent as it is
+	mend // the record is again what was last sent, after a failure to map it
+	drop // something was owed, and no longer is
+)
+
+// verdict is what to do about one record. Its data is valid until the next.
+type verdict struct {
+	action   action
+	deleted  bool // at the source, or by the filter
+	filtered bool
+	data     []byte
+	output   schemas.Hash
+	problem  run.Failure
+}
+
+func (r *rules) decide(c *lake.Candidate) verdict {
+	if len(c.Data) == 0 { // The stream was pointed at another dataset.
+		return verdict{action: r.nothingOwed(&c.Entry)}
+	}
+	if c.Deleted {
+		return r.decideDelete(c, verdict{deleted: true})
+	}
+	keep, err := r.mapper.Keeps(c.Data)
+	if err != nil {
+		return verdict{}.failing(run.CodeMappingFailed, err)
+	}
+	if !keep {
+		return r.decideDelete(c, verdict{deleted: true, filtered: true})
+	}
+
+	var v verdict
+	if r.mapped, err = r.mapper.Map(r.mapped[:0], c.Data); err != nil {
+		return v.failing(run.CodeMappingFailed, err)
+	}
+	v.data = r.mapped
+	if v.output, err = r.output(c.ID, v.data); err != nil {
+		return v.failing(run.CodeMappingFailed, err)
+	}
+	if e := &c.Entry; r.stands(e) && !e.Deleted && e.Output == v.output {
+		return v.standing(e)
+	}
+	if err := r.mapper.Validate(v.data); err != nil {
+		return v.failing(run.CodeSchemaViolation, err)
+	}
+	v.action = send
+	return v
+}
+
+func (r *rules) decideDelete(c *lake.Candidate, v verdict) verdict {
+	e := &c.Entry
+	doubted := r.inDoubt && e.Generation != r.generation
+	switch {
+	case !r.sendDeletes, !e.Reached && !doubted:
+		v.action = r.nothingOwed(e)
+		return v
+	case r.stands(e) && e.Deleted:
+		return v.standing(e)
+	}
+	// A delete that only doubt calls for may be of a record that the filter
+	// always kept from this destination, so it carries the key alone, now and
+	// on every later try. So does one whose data can no longer be mapped.
+	v.action, v.data = send, r.mapper.KeyOnly(nil, c.Data, r.reading.Key)
+	v.output = schemas.Sum(v.data)
+	if !e.Reached || e.Deleted && e.Output == v.output {
+		return v
+	}
+	var err error
+	if r.mapped, err = r.mapper.Map(r.mapped[:0], c.Data); err == nil {
+		v.data, v.output = r.mapped, schemas.Sum(r.mapped)
+	}
+	return v
+}
+
+// output hashes what the destination would get: the mapped record, and what
+// a body template makes of it.
+func (r *rules) output(id, data []byte) (_ schemas.Hash, err error) {
+	if r.shaper == nil {
+		return schemas.Sum(data), nil
+	}
+	if r.shaped, err = r.shaper.Shape(r.shaped[:0], r.from, destinations.Record{ID: string(id), Data: data}); err != nil {
+		return schemas.Hash{}, err
+	}
+	if !bytes.Equal(r.shaped, data) {
+		r.shaped = append(r.shaped, data...)
+	}
+	return schemas.Sum(r.shaped), nil
+}
+
+// stands reports whether what was last marked needs no sending again.
+func (r *rules) stands(e *lake.Entry) bool {
+	return e.State != lake.Unsent && !r.owed(e) && e.Generation == r.generation
+}
+
+func (r *rules) owed(e *lake.Entry) bool {
+	return e.State == lake.Owed || e.State == lake.AwaitingAck && e.TriedAt <= r.ackDeadline
+}
+
+func (r *rules) nothingOwed(e *lake.Entry) action {
+	switch {
+	case r.owed(e):
+		return drop
+	case e.Unmapped:
+		return mend
+	}
+	return leave
+}
+
+func (v verdict) standing(e *lake.Entry) verdict {
+	if e.Unmapped {
+		v.action = mend
+	}
+	return v
+}
+
+func (v verdict) failing(code string, err error) verdict {
+	v.action, v.problem = fail, run.Failure{Code: code, Message: err.Error()}
+	return v
+}
+
+// mark returns the entry of a record that is about to be sent. It assumes the
+// worst: that the request arrives and its answer does not.
+func (r *rules) mark(e lake.Entry, v *verdict, now int64) lake.Entry {
+	if r.isNewVersion(&e, v) {
+		e.Version = max(e.Version+1, now)
+	}
+	e.State, e.Output, e.Deleted, e.Generation = lake.Owed, v.output, v.deleted, r.generation
+	e.Reached, e.Resend, e.Unmapped, e.Acked = true, false, false, false
+	return e
+}
+
+func (r *rules) isNewVersion(e *lake.Entry, v *verdict) bool {
+	return e.State == lake.Unsent || e.Resend || e.Generation != r.generation || e.Output != v.output || e.Deleted != v.deleted
+}
+
+// mayHold reports whether the destination may hold the record before a load.
+func (r *rules) mayHold(e *lake.Entry) bool {
+	return e.Reached || r.inDoubt && e.Generation != r.generation
+}
+
+// unsent returns the entry of a record for which nothing is sent.
+func unsent(e lake.Entry, v *verdict, now time.Time) lake.Entry {
+	if v.action == fail {
+		if e.State == lake.Rejected {
+			e.State = lake.Owed // Its rejection's text is replaced, so the receiver is asked again.
+		}
+		e.Unmapped, e.FailedAt = true, max(e.FailedAt+1, now.UnixMicro())
+		e.Code, e.Message = v.problem.Code, v.problem.Message
+		return e
+	}
+	if v.action == drop {
+		e.State, e.Resend = lake.Unsent, false
+	}
+	e.Unmapped, e.FailedAt, e.Code, e.Message = false, 0, "", ""
+	return e
+}

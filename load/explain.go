@@ -1,0 +1,154 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Backlog counts what a load would take up now, and what awaits acknowledgement.
+func (j *Job) Backlog(ctx context.Context) (backlog run.Backlog, err error) {
+	err = j.read(ctx, func(s *session) error {
+		return s.candidates(ctx, func(c *lake.Candidate) error {
+			v := s.decide(c)
+			if status := statusOf(&c.Entry, &v); status == run.Owed {
+				backlog.Owed++
+			} else if status == run.AwaitingAck {
+				backlog.AwaitingAck++
+			}
+			return nil
+		})
+	})
+	return backlog, err
+}
+
+// Explain returns one record's way, or nil if the dataset has no such record.
+func (j *Job) Explain(ctx context.Context, id string) (record *run.Record, err error) {
+	err = j.read(ctx, func(s *session) error {
+		return s.view.Lookup(ctx, []string{id}, func(c *lake.Candidate) error {
+			if len(c.Data) > 0 {
+				record = new(s.explain(c, s.decide(c)))
+			}
+			return nil
+		})
+	})
+	return record, err
+}
+
+// maxPageBytes ends a page of large records early.
+const maxPageBytes = 16 << 20
+
+// Records lists up to limit records after an ID, of one status or of any, and
+// reports whether there are more.
+func (j *Job) Records(ctx context.Context, status run.RecordStatus, after string, limit int) (records []run.Record, more bool, err error) {
+	size := 0
+	err = j.read(ctx, func(s *session) error {
+		return stopEarly(s.view.Records(ctx, lake.Span{After: after}, func(c *lake.Candidate) error {
+			if status == run.Rejected && c.Entry.State != lake.Rejected {
+				return nil
+			}
+			v := s.decide(c)
+			if status != "" && statusOf(&c.Entry, &v) != status {
+				return nil
+			}
+			if more = len(records) == limit || size > maxPageBytes; more {
+				return errEnough
+			}
+			records, size = append(records, s.explain(c, v)), size+len(c.Data)
+			return nil
+		}))
+	})
+	return records, more, err
+}
+
+func stopEarly(err error) error {
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func statusOf(e *lake.Entry, v *verdict) run.RecordStatus {
+	switch {
+	case v.action == send || v.action == fail:
+		return run.Owed
+	case v.action == drop || e.State == lake.Unsent || v.deleted && !e.Deleted:
+		return run.Skipped
+	case e.State == lake.AwaitingAck:
+		return run.AwaitingAck
+	case e.State == lake.Rejected:
+		return run.Rejected
+	}
+	return run.Delivered
+}
+
+func (s *session) explain(c *lake.Candidate, v verdict) run.Record {
+	e := &c.Entry
+	r := run.Record{
+		ID: string(c.ID), Status: statusOf(e, &v), Source: slices.Clone(c.Data), IsDeleted: c.Deleted, Filtered: v.filtered,
+		Data: slices.Clone(v.data), Version: e.Version, Next: s.next(e, &v),
+	}
+	if r.Data == nil && v.action != fail {
+		r.Data, _ = s.mapper.Map(nil, c.Data) // Nothing is sent for it, so a failure does not matter.
+	}
+	if e.TriedAt != 0 {
+		r.LastAttempt = &run.Attempt{At: time.UnixMicro(e.TriedAt).UTC(), LoadID: e.LoadID.String(), BatchID: e.BatchID.String(), Status: e.Status}
+		if !e.Unmapped {
+			r.LastAttempt.Code, r.LastAttempt.Message = e.Code, e.Message
+		}
+		if e.Acked {
+			r.LastAttempt.Acknowledgement = ackOf(e)
+		}
+	}
+	if v.action == fail {
+		v.problem.Message = s.clean(v.problem.Message)
+		r.Problem, r.Error = &v.problem, &v.problem
+	} else if e.Code != "" && !e.Unmapped {
+		r.Error = &run.Failure{Status: e.Status, Code: e.Code, Message: e.Message}
+	}
+	return r
+}
+
+func ackOf(e *lake.Entry) destinations.AckStatus {
+	switch {
+	case e.Resend:
+		return destinations.AckRetry
+	case e.Code != "":
+		return destinations.AckRejected
+	}
+	return destinations.AckAccepted
+}
+
+// next says in words what a load will do about a record.
+func (s *session) next(e *lake.Entry, v *verdict) string {
+	switch status := statusOf(e, v); {
+	case v.action == fail:
+		return "It cannot be sent as it is. Every load tries it again, so mend the row, the mappings or the record_schema."
+	case v.action == send && v.deleted:
+		return "The next load sends its delete."
+	case v.action == send && e.Version == 0:
+		return "The next load sends it for the first time."
+	case v.action == send && s.isNewVersion(e, v):
+		return "The next load sends it under a new version."
+	case v.action == send:
+		return "The next load sends this version again."
+	case status == run.AwaitingAck:
+		due := time.UnixMicro(e.TriedAt).Add(s.destination().AckTimeout).UTC()
+		return fmt.Sprintf("It is owed again unless the receiver acknowledges it by %s.", due.Format(time.RFC3339))
+	case status == run.Rejected:
+		return "It is not sent again until it changes, or you resend it."
+	case status == run.Skipped && e.Reached:
+		return "Nothing is sent, because the stream skips deletes; the destination may still hold it."
+	case status == run.Skipped && v.filtered:
+		return "Nothing is sent while the filter leaves it out."
+	case status == run.Skipped:
+		return "Nothing is sent: it was deleted, and the destination does not hold it."
+	}
+	return "Nothing is owed until it changes."
+}

@@ -1,0 +1,101 @@
+package load
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// ruling is what an answer means for a batch's records and for the load.
+type ruling struct {
+	state lake.State
+	// strike counts once towards the source breaker.
+	strike bool
+	// refused makes the load fail, though it goes on.
+	refused bool
+	halt    bool
+	trip    bool // sets the destination breaker
+}
+
+// rule is the delivery table. An answer is about a record itself if it
+// travelled alone; a refused batch says nothing of its records.
+func rule(outcome destinations.Outcome, aboutRecord bool) ruling {
+	switch outcome {
+	case destinations.Accepted:
+		return ruling{state: lake.Delivered}
+	case destinations.Rejected:
+		if aboutRecord {
+			return ruling{state: lake.Rejected, strike: true}
+		}
+		return ruling{state: lake.Owed, strike: true, refused: true}
+	case destinations.Declined, destinations.Unsendable:
+		return ruling{state: lake.Owed, strike: true, refused: !aboutRecord}
+	case destinations.Throttled:
+		return ruling{state: lake.Owed, halt: true}
+	default:
+		return ruling{state: lake.Owed, halt: true, trip: true}
+	}
+}
+
+// settle completes a marked entry. held is whether the destination may have
+// had the record before this request.
+func settle(e *lake.Entry, state lake.State, answer *destinations.Answer, held bool, now time.Time) {
+	e.State, e.TriedAt = state, now.UnixMicro()
+	e.Status, e.Code, e.Message = answer.Status, string(answer.Code), answer.Message
+	switch state {
+	case lake.Delivered:
+		e.Reached, e.FailedAt = !e.Deleted, 0
+	case lake.AwaitingAck:
+		e.FailedAt = 0
+	case lake.Rejected:
+		e.Reached, e.FailedAt = held || answer.InDoubt, 0
+	default:
+		e.Reached, e.FailedAt = held || answer.InDoubt, max(e.FailedAt+1, now.UnixMicro())
+	}
+}
+
+// acknowledge applies the receiver's word on a record of the entry's batch.
+func acknowledge(e *lake.Entry, ack destinations.Acknowledgement, held bool, now time.Time) {
+	e.Acked, e.Resend, e.Message = true, false, ack.Message
+	switch ack.Status {
+	case destinations.AckAccepted:
+		e.State, e.Reached, e.Code = lake.Delivered, !e.Deleted, ""
+	case destinations.AckRejected:
+		e.State, e.Reached, e.Code = lake.Rejected, held, cmp.Or(ack.ErrorCode, run.CodeRejected)
+	default:
+		e.State, e.Reached, e.Code = lake.Owed, true, cmp.Or(ack.ErrorCode, run.CodeRetryRequested)
+		e.Resend, e.FailedAt = true, max(e.FailedAt+1, now.UnixMicro())
+	}
+	if !e.Unsettled() {
+		e.FailedAt = 0
+	}
+}
+
+// ackIndex finds what a set of acknowledgements says of one record.
+type ackIndex struct {
+	byID map[string]destinations.Acknowledgement
+	rest destinations.AckStatus
+}
+
+// add lets a later word on a record replace an earlier. The first rest
+// stands, since it leaves no others.
+func (x *ackIndex) add(acks *destinations.Acknowledgements, clean func(string) string) {
+	if x.byID == nil {
+		x.byID = make(map[string]destinations.Acknowledgement, len(acks.Records))
+	}
+	for _, ack := range acks.Records {
+		ack.ErrorCode, ack.Message = clean(ack.ErrorCode), clean(ack.Message)
+		x.byID[ack.ID] = ack
+	}
+	x.rest = cmp.Or(x.rest, acks.Rest)
+}
+
+func (x *ackIndex) find(id string, e *lake.Entry) (destinations.Acknowledgement, bool) {
+	if ack, ok := x.byID[id]; ok {
+		return ack, true
+	}
+	return destinations.Acknowledgement{Status: x.rest}, x.rest != "" && !e.Acked
+}

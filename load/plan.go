@@ -1,0 +1,214 @@
+package load
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/mapping"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/schemas"
+)
+
+const (
+	planSamples  = 5 // of each kind of change
+	planFailures = 20
+	// Staged records are looked up in the ledger in groups of at most this.
+	lookupRecords = 4096
+)
+
+// Plan fills in what a load would send if the stage were committed with the
+// reading. It writes and sends nothing.
+func (j *Job) Plan(ctx context.Context, stage lake.Stage, reading lake.Reading, plan *run.Plan) error {
+	return j.read(ctx, func(s *session) error {
+		s.reading = reading
+		if err := s.checkColumns(); err != nil {
+			return err
+		}
+		if notice := j.Moved(s.state); notice != "" {
+			plan.Notices = append(plan.Notices, notice)
+		}
+		p := &planner{session: s, plan: plan, batching: newBatching(s.destination()), staged: map[schemas.Hash]bool{}}
+		p.previewer, _ = j.Destination.(destinations.Previewer)
+		var last shape
+		if json.Unmarshal([]byte(s.view.Stream().Shape), &last) == nil {
+			p.lastMapper, _ = mapping.New(last.Spec) // Without it, samples have no differences.
+			p.lastShaped = last.Body != schemas.Hash{}
+		}
+		if err := p.takeStaged(ctx, stage); err != nil {
+			return err
+		}
+		err := s.candidates(ctx, func(c *lake.Candidate) error {
+			if !p.staged[schemas.Sum(c.ID)] {
+				p.take(c, c.Data)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		p.preview()
+		if !s.sendDeletes {
+			return nil
+		}
+		return s.checkLeaving(ctx, p.leaving)
+	})
+}
+
+type planner struct {
+	*session
+	batching
+	plan       *run.Plan
+	previewer  destinations.Previewer // nil for a table
+	lastMapper *mapping.Mapper
+	lastShaped bool
+	staged     map[schemas.Hash]bool // IDs that candidates will yield too
+	leaving    int64
+	first      *destinations.Batch
+	firstFull  bool
+}
+
+func (p *planner) takeStaged(ctx context.Context, stage lake.Stage) error {
+	var ids []string
+	var records []lake.Record
+	size := 0
+	behind := p.state.Position < p.view.Dataset().Seq
+	lookUp := func() error {
+		next := 0
+		err := p.view.Lookup(ctx, ids, func(c *lake.Candidate) error {
+			if len(c.Data) > 0 && behind || c.Entry.Unsettled() {
+				p.staged[schemas.Sum(c.ID)] = true
+			}
+			p.take(&lake.Candidate{Record: records[next], Entry: c.Entry}, c.Data)
+			next++
+			return nil
+		})
+		ids, records, size = ids[:0], records[:0], 0
+		return err
+	}
+	err := stage.Changes(ctx, func(r *lake.Record) error {
+		ids = append(ids, string(r.ID))
+		records = append(records, lake.Record{ID: slices.Clone(r.ID), Data: slices.Clone(r.Data), Deleted: r.Deleted})
+		if size += len(r.Data); len(ids) < lookupRecords && size < windowBytes {
+			return nil
+		}
+		return lookUp()
+	})
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return lookUp()
+}
+
+// take counts one candidate. stored is the row that the lake has now.
+func (p *planner) take(c *lake.Candidate, stored []byte) {
+	v, e := p.decide(c), &c.Entry
+	if v.action != send && v.action != fail {
+		return
+	}
+	record := destinations.Record{ID: string(c.ID), Version: p.mark(*e, &v, p.Clock.Now().UnixMicro()).Version, IsDeleted: v.deleted, Data: v.data}
+	if v.action == send && p.previewer != nil && (p.singles || p.singleDeletes && v.deleted) {
+		if _, err := p.previewer.Preview(&destinations.Batch{Origin: p.origin(), Single: true, Records: []destinations.Record{record}}); err != nil {
+			v = v.failing(run.CodeMappingFailed, err)
+		}
+	}
+	if v.action == fail {
+		if p.plan.Failing++; len(p.plan.Failures) < planFailures {
+			p.plan.Failures = append(p.plan.Failures, run.Failure{RecordID: record.ID, Code: v.problem.Code, Message: p.clean(v.problem.Message)})
+		}
+		return
+	}
+	if v.filtered && heldLive(e) {
+		p.leaving++
+	}
+
+	change, count := "changed", &p.plan.Changed
+	switch {
+	case v.deleted:
+		change, count = "deleted", &p.plan.Deleted
+	case !heldLive(e):
+		change, count = "new", &p.plan.New
+	case e.Output == v.output:
+		change, count = "repeated", &p.plan.Repeated
+	}
+	if *count++; *count <= planSamples {
+		sample := run.Sample{ID: record.ID, Change: change, Data: slices.Clone(v.data)}
+		if count == &p.plan.Changed {
+			sample.Fields = differences(p.lastSent(c, stored), sample.Data)
+		}
+		p.plan.Samples = append(p.plan.Samples, sample)
+	}
+	p.gather(c, &v, record)
+}
+
+// lastSent maps the stored row as the last load did, and returns nil unless
+// the ledger bears out that this is what was sent.
+func (p *planner) lastSent(c *lake.Candidate, stored []byte) []byte {
+	if p.lastMapper == nil || len(stored) == 0 {
+		return nil
+	}
+	before, err := p.lastMapper.Map(nil, stored)
+	if err != nil {
+		return nil
+	}
+	output := schemas.Sum(before)
+	if p.lastShaped {
+		output, err = p.output(c.ID, before)
+	}
+	if err != nil || output != c.Entry.Output {
+		return nil
+	}
+	return before
+}
+
+func differences(before, after []byte) (changes []run.FieldChange) {
+	if before == nil {
+		return nil
+	}
+	fields := map[string]run.FieldChange{}
+	for name, value := range schemas.Fields(before) {
+		fields[string(name)] = run.FieldChange{Field: string(name), Before: value}
+	}
+	for name, value := range schemas.Fields(after) {
+		fields[string(name)] = run.FieldChange{Field: string(name), Before: fields[string(name)].Before, After: value}
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if f := fields[name]; !bytes.Equal(f.Before, f.After) {
+			changes = append(changes, f)
+		}
+	}
+	return changes
+}
+
+// gather keeps the records of the first request.
+func (p *planner) gather(c *lake.Candidate, v *verdict, record destinations.Record) {
+	if p.firstFull = p.firstFull || p.starts(c, v) && p.first != nil; p.firstFull {
+		return
+	}
+	if p.first == nil {
+		p.first = &destinations.Batch{Origin: p.origin(), ID: p.batchID(record.ID, record.Version, p.single), Single: p.single, Columns: p.mapper.Columns(p.reading.Columns)}
+	}
+	record.Data = slices.Clone(record.Data)
+	p.first.Records = append(p.first.Records, record)
+}
+
+func (p *planner) preview() {
+	if p.first == nil || p.previewer == nil {
+		return
+	}
+	request, err := p.previewer.Preview(p.first)
+	if err != nil {
+		p.plan.Error = run.Errorf(run.BlameConfig, run.CodeMappingFailed, "the first request cannot be made: %s", p.clean(err.Error()))
+		return
+	}
+	request.URL, request.Body = p.Config.Redact(request.URL), p.Config.Redact(request.Body)
+	for name, value := range request.Headers {
+		request.Headers[name] = p.Config.Redact(value)
+	}
+	p.plan.FirstRequest = &request
+}
+

@@ -1,0 +1,128 @@
+package load
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/waybill/waybill/internal/lake"
+)
+
+// Outcomes are stored in groups of recordEntries, or every recordInterval. A
+// crash repeats no more than that, beside the requests in flight.
+const (
+	recordEntries  = 8192
+	recordInterval = 200 * time.Millisecond
+)
+
+// recorder group-commits entries to the ledger.
+type recorder struct {
+	ctx    context.Context
+	ledger lake.Ledger
+	halt   context.CancelCauseFunc
+
+	mu      sync.Mutex
+	pending []lake.Update
+
+	writeMu sync.Mutex
+	writing []lake.Update
+	err     error
+
+	stopped chan struct{}
+	ticking sync.WaitGroup
+}
+
+// startRecorder calls halt if a write fails, and tick on its interval.
+func startRecorder(ctx context.Context, ledger lake.Ledger, halt context.CancelCauseFunc, tick func()) *recorder {
+	r := &recorder{ctx: ctx, ledger: ledger, halt: halt, stopped: make(chan struct{})}
+	r.ticking.Go(func() {
+		ticker := time.NewTicker(recordInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				r.flush(1)
+				tick()
+			case <-r.stopped:
+				return
+			}
+		}
+	})
+	return r
+}
+
+func (r *recorder) add(updates ...lake.Update) {
+	r.mu.Lock()
+	r.pending = append(r.pending, updates...)
+	full := len(r.pending) >= recordEntries
+	r.mu.Unlock()
+	if full {
+		r.flush(recordEntries)
+	}
+}
+
+func (r *recorder) flush(least int) {
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	r.mu.Lock()
+	due := len(r.pending) >= least
+	if due {
+		r.pending, r.writing = r.writing[:0], r.pending
+	}
+	r.mu.Unlock()
+	if !due || r.err != nil {
+		return
+	}
+	lasting, cancel := outlast(r.ctx)
+	defer cancel()
+	if r.err = r.ledger.Record(lasting, r.writing); r.err != nil {
+		r.halt(r.err)
+	}
+}
+
+// stop stores what is left, and returns the first write's error.
+func (r *recorder) stop() error {
+	close(r.stopped)
+	r.ticking.Wait()
+	r.flush(1)
+	return r.err
+}
+
+// rewrite stores the entries that change alters, among those that walk yields.
+func (s *session) rewrite(ctx context.Context, walk func(context.Context, func(*lake.Candidate) error) error, change func(*lake.Candidate) bool) error {
+	going, halt := context.WithCancelCause(ctx)
+	defer halt(nil)
+	r := startRecorder(ctx, s.ledger, halt, func() {})
+	err := walk(going, func(c *lake.Candidate) error {
+		if change(c) {
+			r.add(lake.Update{ID: string(c.ID), Entry: c.Entry})
+		}
+		return nil
+	})
+	if failed := r.stop(); failed != nil {
+		return failed
+	}
+	return err
+}
+
+// everything and these are walks for rewrite.
+func (s *session) everything(ctx context.Context, yield func(*lake.Candidate) error) error {
+	return s.view.Records(ctx, lake.Span{}, yield)
+}
+
+func (s *session) these(sorted []string) func(context.Context, func(*lake.Candidate) error) error {
+	return func(ctx context.Context, yield func(*lake.Candidate) error) error {
+		return s.view.Lookup(ctx, sorted, yield)
+	}
+}
+
+// refresh replaces the snapshot with one that shows what was rewritten.
+func (s *session) refresh(ctx context.Context) error {
+	view, err := s.Lake.View(ctx, s.Stream.Dataset, s.Stream.Name)
+	if err != nil {
+		return err
+	}
+	_ = s.view.Close()
+	s.view, s.reading = view, view.Dataset().Reading
+	return nil
+}

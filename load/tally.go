@@ -1,0 +1,145 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// tally counts a load's records, and is its source breaker.
+type tally struct {
+	job *Job
+
+	mu       sync.Mutex
+	report   run.Report
+	requests int
+	leftOwed int // records taken up and not settled
+	strikes  int
+	refusal  *run.Error // the first refused batch
+	trip     *run.Error // the answer that set the destination breaker
+}
+
+func newTally(j *Job) *tally {
+	return &tally{job: j, report: run.Report{Counts: run.NoCounts(run.Load)}}
+}
+
+func (t *tally) progress() {
+	if t.job.Progress == nil {
+		return
+	}
+	t.mu.Lock()
+	counts := t.report.Counts
+	counts.LoadCounts = new(*counts.LoadCounts)
+	t.mu.Unlock()
+	t.job.Progress(counts)
+}
+
+func (t *tally) marked(records int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := &t.report.Counts
+	c.Processed, c.Transformed, c.Valid = c.Processed+int64(records), c.Transformed+int64(records), c.Valid+int64(records)
+}
+
+func (t *tally) cancelled(records int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.leftOwed += records
+}
+
+// unsendable counts a record that failed before it was marked.
+func (t *tally) unsendable(failure run.Failure) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.report.Counts.Processed++
+	if failure.Code == run.CodeSchemaViolation {
+		t.report.Counts.Transformed++
+	}
+	t.report.Counts.Errored++
+	t.leftOwed++
+	t.strikes++
+	t.report.Fail(failure)
+	return t.sourceBreaker()
+}
+
+// answered counts a settled batch, and returns why the load must halt, if so.
+func (t *tally) answered(b batch, answer *destinations.Answer, r ruling) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.requests++
+	accepted := answer.Outcome == destinations.Accepted
+	for i := b.from; i < b.to; i++ {
+		e := &b.updates[i].Entry
+		if e.State == lake.Delivered || e.State == lake.AwaitingAck {
+			t.report.Counts.Loaded++
+			continue
+		}
+		t.report.Counts.Errored++
+		if e.State == lake.Owed {
+			t.leftOwed++
+		}
+		if accepted { // The batch was; this record's acknowledgement says otherwise.
+			t.report.Fail(run.Failure{RecordID: b.updates[i].ID, BatchID: b.id.String(), Code: e.Code, Message: e.Message})
+			if e.State == lake.Rejected {
+				t.strikes++
+			}
+		}
+	}
+	if accepted {
+		return t.sourceBreaker()
+	}
+
+	failure := run.Failure{BatchID: b.id.String(), Status: answer.Status, Code: string(answer.Code), Message: answer.Message}
+	if b.to-b.from == 1 {
+		failure.RecordID = b.updates[b.from].ID
+	}
+	t.report.Fail(failure)
+	if r.strike {
+		t.strikes++
+	}
+	name := t.job.Stream.Destination
+	switch {
+	case r.trip && t.trip == nil:
+		t.trip = run.Errorf(run.BlameDestination, failure.Code, "destination %q failed: %s", name, failure)
+		t.report.Tripped = true
+		return t.trip
+	case r.halt:
+		return run.Errorf(run.BlameDestination, failure.Code, "destination %q takes no more for now: %s. The rest is sent by the next load", name, failure)
+	case r.refused && t.refusal == nil:
+		t.refusal = run.Errorf(blameFor(failure.Code), failure.Code, "destination %q refused a batch of %d records, which stay owed: %s", name, b.to-b.from, failure)
+		if answer.Outcome == destinations.Rejected {
+			t.refusal.Message += ". Set split_on_reject to deliver the good records of such a batch"
+		}
+	}
+	return t.sourceBreaker()
+}
+
+func blameFor(code string) run.Blame {
+	if code == run.CodeMappingFailed {
+		return run.BlameConfig
+	}
+	return run.BlameDestination
+}
+
+func (t *tally) sourceBreaker() error {
+	if t.strikes < t.job.Stream.MaxFailedRecords {
+		return nil
+	}
+	return run.Errorf(run.BlameSource, run.CodeTooManyFailures,
+		"the load halted after %d failures, which is the stream's max_failed_records. The first: %s", t.strikes, t.report.Failures[0])
+}
+
+// end returns the report, and the gravest thing that went wrong.
+func (t *tally) end(err error) (run.Report, error) {
+	if t.job.Options.MarkDelivered {
+		t.report.Notices = append(t.report.Notices, fmt.Sprintf("%d records were marked as delivered, and nothing was sent", t.report.Counts.Valid))
+	}
+	if gravest := cmp.Or(t.trip, t.refusal); t.trip != nil || err == nil && gravest != nil {
+		return t.report, gravest
+	}
+	return t.report, err
+}
