@@ -26,6 +26,13 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
+func (l *loader) fieldsOf(t reflect.Type) []field {
+	if l.fields[t] == nil {
+		l.fields[t] = fieldsOf(t)
+	}
+	return l.fields[t]
+}
+
 // tagged splits a tag that holds a list.
 func tagged(tag reflect.StructTag, name string) []string {
 	if value := tag.Get(name); value != "" {
@@ -68,6 +75,9 @@ func (l *loader) decode(n *node, v reflect.Value, tag reflect.StructTag) {
 		l.wantMapping(n)
 		v.Set(reflect.MakeMap(v.Type()))
 		for _, entry := range n.entries() {
+			if l.exhausted {
+				return
+			}
 			value := reflect.New(v.Type().Elem()).Elem()
 			l.decode(entry, value, tag)
 			v.SetMapIndex(reflect.ValueOf(entry.key), value)
@@ -91,7 +101,7 @@ func (l *loader) wantMapping(n *node) {
 
 func (l *loader) decodeStruct(n *node, v reflect.Value) {
 	l.wantMapping(n)
-	fields := fieldsOf(v.Type())
+	fields := l.fieldsOf(v.Type())
 	keys := make([]string, len(fields))
 	for i, f := range fields {
 		keys[i] = f.key
@@ -150,12 +160,12 @@ func (l *loader) setDefault(f field, v reflect.Value) {
 // in the defaults of those that these kinds take, and refuses the others.
 func (l *loader) specialize(n *node, resource any, what string, kinds ...string) {
 	v := reflect.ValueOf(resource).Elem()
-	for _, f := range fieldsOf(v.Type()) {
+	for _, f := range l.fieldsOf(v.Type()) {
 		takers := tagged(f.Tag, "for")
 		switch {
 		case takers == nil:
 		case !slices.ContainsFunc(kinds, func(kind string) bool { return slices.Contains(takers, kind) }):
-			l.fail(n.get(f.key), "is for %s, and does not apply to %s; remove it", strings.Join(takers, " or "), what)
+			l.fail(n.get(f.key), "does not apply to %s; remove it (it is for: %s)", what, strings.Join(takers, ", "))
 		case n.get(f.key) == nil:
 			l.setDefault(f, v.FieldByIndex(f.Index))
 		}

@@ -31,9 +31,11 @@ type loader struct {
 	// variables are those that were expanded.
 	variables map[string]string
 	problems  []Problem
+	fields    map[reflect.Type][]field
 	// values and text are what has been spent of the limits.
 	values, text int
-	exhausted    bool
+	// exhausted means that a limit was passed, and reading stops.
+	exhausted bool
 	// broken means that a file could not be read, so any name may exist.
 	broken bool
 }
@@ -45,10 +47,12 @@ func Load(path string, lookupEnv func(string) (string, bool)) (*Config, error) {
 		lookupEnv = os.LookupEnv
 	}
 	c := &Config{root: &node{place: place{file: path}, shape: mapping}}
-	l := &loader{config: c, lookupEnv: lookupEnv, variables: map[string]string{}}
+	l := &loader{config: c, lookupEnv: lookupEnv, variables: map[string]string{}, fields: map[reflect.Type][]field{}}
 	l.readAll(path)
 	if !l.exhausted {
 		l.decode(c.root, reflect.ValueOf(c).Elem(), "")
+	}
+	if !l.exhausted {
 		l.check()
 	}
 	c.redactor = newRedactor(c, l.variables)

@@ -46,6 +46,7 @@ func (l *loader) report(at place, format string, args ...any) {
 	case len(l.problems) < maxProblems:
 		l.problems = append(l.problems, Problem{at.file, at.line, fmt.Sprintf(format, args...)})
 	case len(l.problems) == maxProblems:
+		l.exhausted = true
 		l.problems = append(l.problems, Problem{at.file, at.line, "there are more problems from here on; mend those listed and check again"})
 	}
 }

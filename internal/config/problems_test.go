@@ -86,6 +86,8 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{stream("filter: a >"), "streams.x.filter"},
 		{stream("mappings: {a: {expr: '1 +'}}"), "mappings.a.expr"},
 		{stream("mappings: {a: }"), "column's name"},
+		{stream("filter: "), "every record"},
+		{stream("mappings: "), "every column"},
 		{stream("after: x"), "x after x"},
 		{"streams: {a: &s {dataset: users, destination: crm, after: b}, b: {<<: *s, after: [a]}}", "b after a after b"},
 		{alert("vendor: datadog"), "api_key is missing"},
@@ -118,6 +120,16 @@ func TestAllProblemsAtOnceInOrder(t *testing.T) {
 		places = append(places, fmt.Sprint(filepath.Base(p.File), ":", p.Line))
 	}
 	equal(t, places, []string{"a.yaml:2", "a.yaml:4", "a.yaml:5", "b.yaml:7"})
+}
+
+func TestProblemsStopAtTheLimit(t *testing.T) {
+	var text strings.Builder
+	for i := range maxProblems {
+		fmt.Fprintf(&text, "  s%d:\n", i)
+	}
+	problems := problemsOf(t, folder(t, "w.yaml", "sources:\n"+text.String()))
+	equal(t, len(problems), maxProblems+1)
+	equal(t, strings.Contains(problems[maxProblems].Message, "more problems"), true)
 }
 
 func TestNothingToRead(t *testing.T) {

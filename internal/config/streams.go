@@ -16,10 +16,13 @@ func (l *loader) checkStream(n *node, s *Stream) {
 			l.warn(item, "the stream %s is not enabled; enable it, or remove it from after", item.shown())
 		}
 	}
-	if s.Filter != "" {
-		l.checkExpression(n.get("filter"))
+	// Left blank by mistake, filter or mappings would send what was to be kept back.
+	if filter := n.byKey["filter"]; s.Filter != "" {
+		l.checkExpression(filter)
+	} else if filter.ok() && filter.written == "" {
+		l.fail(filter, "is empty; write an expression, or remove it to send every record")
 	}
-	if mappings := n.get("mappings"); mappings.ok() && mappings.isEmpty() {
+	if mappings := n.byKey["mappings"]; mappings.ok() && mappings.isEmpty() {
 		l.fail(mappings, "is empty; list the fields, or remove it to send every column")
 	}
 	for _, field := range n.get("mappings").entries() {

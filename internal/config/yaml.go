@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"sort"
@@ -16,7 +17,7 @@ func (l *loader) parse(file string, text []byte) []*yaml.Node {
 	documents, err := parseDocuments(text)
 	if err != nil {
 		l.broken = true
-		l.report(place{file, faultyLine(text, err)}, "not valid YAML: %s; indent with spaces, line up the keys of a block, "+
+		l.report(place{file, faultyLine(text, err)}, "not valid YAML: %s; use plain spaces and no tabs or no-break spaces, line up the keys of a block, "+
 			`and quote a value that has ${…}, {{…}} or ": " in it or starts with * or @`, unquotable.ReplaceAllString(err.Error(), ""))
 	}
 	return documents
@@ -42,6 +43,13 @@ func parseDocuments(text []byte) ([]*yaml.Node, error) {
 // faultyLine finds the line with which the text comes to fail as it does.
 // The library names the start of the enclosing block, or no line at all.
 func faultyLine(text []byte, fault error) int {
+	// The search parses the text many times, too slowly for a generated file.
+	const searched = 256 << 10
+	if len(text) > searched {
+		var line int
+		_, _ = fmt.Sscanf(fault.Error(), "yaml: line %d:", &line) // Line 0 is the whole file.
+		return line
+	}
 	var ends []int
 	end := 0
 	for line := range bytes.Lines(text) {
