@@ -55,7 +55,7 @@ func parseDecimal(text string) (decimal.Decimal, error) {
 	}
 	d, err := decimal.NewFromString(text)
 	if err != nil {
-		return d, fmt.Errorf("%.40q cannot be read as a number", text)
+		return d, fmt.Errorf("%.40q cannot be read as a number of at most %d digits", text, maxDigits)
 	}
 	if d.Exponent() > maxDigits || d.Exponent() < -maxDigits {
 		return d, errTooLong
