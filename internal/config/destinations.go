@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/waybill/waybill/internal/expression"
 	"github.com/waybill/waybill/internal/signing"
@@ -101,6 +102,9 @@ func (l *loader) checkArtifacts(n *node, d *Destination) {
 	}
 	if parts := splitURL(artifacts.text); !slices.Contains(bucketSchemes, parts.scheme) || parts.host == "" {
 		l.fail(artifacts, "must be an s3://, gs:// or azblob:// bucket; without the key, waybill serve keeps and serves the files")
+	}
+	if d.ArtifactTTL > 7*24*time.Hour {
+		l.fail(n.get("artifact_ttl"), "a bucket's links last 7d at most; lower it")
 	}
 	l.checkCredentials(n.get("credentials"), &d.Credentials, artifacts)
 }

@@ -75,6 +75,7 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{request("record", "headers: {Bearer hunter2: a}"), "name is not valid"},
 		{request("batch", "headers: {X-Id: '{{.RecordID}}'}"), "whole batch"},
 		{batch("format: csv, batch_body: '{}'"), "only to the format json"},
+		{batch("format: csv, artifacts: 's3://b', artifact_ttl: 8d"), "7d at most"},
 		{batch("artifact_ttl: 1h"), "only to batch files"},
 		{batch("delete_template: {method: DELETE}"), "only with batch_body"},
 		{batch("max_bytes_per_batch: '1,5MB'"), "not a size"},
