@@ -48,6 +48,9 @@ func checkPages(ctx context.Context, f File, group meta.RowGroup) error {
 	budget := int64(maxPageBytes)
 	for _, column := range group.Columns {
 		m := column.MetaData
+		if m.Codec == meta.LZO || m.Codec == meta.Lz4 {
+			return fmt.Errorf("is compressed with %s, which cannot be read; write it with snappy, zstd or gzip", m.Codec)
+		}
 		at := m.DataPageOffset
 		if m.DictionaryPageOffset != 0 {
 			at = m.DictionaryPageOffset
@@ -160,7 +163,7 @@ func (c *pageChecker) body(h meta.PageHeader, codec meta.CompressionCodec, at in
 		}
 		stream, err = c.zstd, c.zstd.Reset(bytes.NewReader(c.data))
 	default:
-		return fmt.Errorf("or compressed with %s, which cannot be read: use snappy, zstd or gzip", codec)
+		return fmt.Errorf("unknown compression %d", codec)
 	}
 	if stream != nil && err == nil {
 		size, err = io.Copy(io.Discard, io.LimitReader(stream, declared+1))

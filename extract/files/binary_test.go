@@ -1,0 +1,177 @@
+package files
+
+import (
+	"archive/zip"
+	"bytes"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/xuri/excelize/v2"
+
+	"github.com/waybill/waybill/extract/files/internal/format"
+)
+
+func parquetOf[T any](t testing.TB, rows []T, options ...parquet.WriterOption) []byte {
+	var b bytes.Buffer
+	must(t, parquet.Write(&b, rows, options...))
+	return b.Bytes()
+}
+
+type scalars struct {
+	ID    uint64           `parquet:"id"`
+	Price int64            `parquet:"price,decimal(4:18)"`
+	Wide  [9]byte          `parquet:"wide,decimal(2:20)"`
+	Day   int32            `parquet:"day,date"`
+	At    int64            `parquet:"at,timestamp(microsecond)"`
+	Old   deprecated.Int96 `parquet:"old"`
+	UUID  [16]byte         `parquet:"uuid,uuid"`
+	Ratio float32          `parquet:"ratio"`
+	Data  []byte           `parquet:"data"`
+	Note  *string          `parquet:"note"`
+}
+
+type nested struct {
+	ID    int32            `parquet:"id"`
+	Grid  [][]int32        `parquet:"grid,list"`
+	Tags  map[int32]string `parquet:"tags"`
+	Owner *owner           `parquet:"owner"`
+}
+
+type owner struct {
+	Name   string   `parquet:"name"`
+	Emails []string `parquet:"emails"`
+}
+
+var nestedRows = []nested{
+	{1, [][]int32{{1, 2}, {}, {3}}, map[int32]string{2: "b", 10: "a"}, &owner{"Zoë", []string{"x", "y"}}},
+	{ID: 2},
+	{3, [][]int32{{4}}, nil, &owner{Name: "Al"}},
+}
+
+func TestParquetValues(t *testing.T) {
+	content := parquetOf(t, []scalars{{
+		ID: math.MaxUint64, Price: -5, Wide: [9]byte{0xff}, Day: -1, At: -1, Old: deprecated.Int96{1, 0, 2440589},
+		UUID: [16]byte{15: 1}, Ratio: 0.1, Data: []byte{0xff},
+	}})
+	expect(t, format.Options{}, "a.parquet", string(content), `id price wide day at old uuid ratio data note `+
+		`1:[18446744073709551615 -0.0005 -184467440737095516.16 "1969-12-31" "1969-12-31T23:59:59.999999Z" `+
+		`"1970-01-02T00:00:00.000000001" "00000000-0000-0000-0000-000000000001" 0.1 "/w==" null]`)
+	for n := 0; n < len(content); n += 7 {
+		expect(t, format.Options{}, "a.parquet", string(content[:n]), "!")
+	}
+}
+
+func TestParquetNesting(t *testing.T) {
+	for _, codec := range []parquet.WriterOption{
+		parquet.Compression(&parquet.Snappy), parquet.Compression(&parquet.Zstd), parquet.Compression(&parquet.Gzip),
+		parquet.Compression(&parquet.Brotli), parquet.Compression(&parquet.Lz4Raw), parquet.DataPageVersion(1),
+	} {
+		expect(t, format.Options{}, "a.parquet", string(parquetOf(t, nestedRows, codec, parquet.MaxRowsPerRowGroup(2))), `id grid tags owner `+
+			`1:[1 [[1,2],[],[3]] {"10":"a","2":"b"} {"emails":["x","y"],"name":"Zoë"}] 2:[2 [] {} null] 3:[3 [[4]] {} {"emails":[],"name":"Al"}]`)
+	}
+}
+
+func TestParquetPageSizesAreChecked(t *testing.T) {
+	long := strings.Repeat("x", 2<<20)
+	content := parquetOf(t, []struct{ ID, A string }{{long, long}}, parquet.Compression(&parquet.Zstd), parquet.DataPageStatistics(false))
+	file, err := parquet.OpenFile(bytes.NewReader(content), int64(len(content)))
+	must(t, err)
+	// A page's header has its size, here 1 MiB or nearly 128, from its fourth byte.
+	for size, want := range map[string]string{"\x80\x80\x80\x01": "!larger than it declares", "\xfe\xff\xff\x7f": "!its pages expand"} {
+		for _, column := range file.Metadata().RowGroups[0].Columns {
+			copy(content[column.MetaData.DataPageOffset+3:], size)
+		}
+		expect(t, format.Options{}, "a.parquet", string(content), want)
+	}
+}
+
+func FuzzParquet(f *testing.F) {
+	f.Add(string(parquetOf(f, nestedRows)))
+	f.Add(string(parquetOf(f, []scalars{{}}, parquet.Compression(&parquet.Snappy))))
+	fuzzFormat(f, "a.parquet")
+}
+
+func TestXLSX(t *testing.T) {
+	book := excelize.NewFile()
+	defer book.Close()
+	save := func() string {
+		b, err := book.WriteToBuffer()
+		must(t, err)
+		return b.String()
+	}
+	must(t, book.SetCellValue("Sheet1", "A1", "Notes"))
+	_, err := book.NewSheet("Users")
+	must(t, err)
+	for cell, row := range map[string][]any{
+		"A1": {"Users in March"},
+		"B3": {" ID ", "sum", "day", "at", "ok", "zip", "span"},
+		"B4": {1, 0.30000000000000004, 45356, time.Date(2024, 3, 5, 14, 30, 1, 0, time.UTC), true, 42, 1.5},
+		"B6": {int64(1234567890123456), nil, "a\r\nb"},
+		"B7": {3},
+	} {
+		must(t, book.SetSheetRow("Users", cell, &row))
+	}
+	for cell, code := range map[string]string{"C4": `0.0 "days"`, "D4": "dd/mm/yyyy", "G4": "00000", "H4": "[h]:mm"} {
+		style, err := book.NewStyle(&excelize.Style{CustomNumFmt: &code})
+		must(t, err)
+		must(t, book.SetCellStyle("Users", cell, cell, style))
+	}
+	must(t, book.SetCellFormula("Users", "C7", "B7*2"))
+	const want = `ID sum day at ok zip span 4:[1 0.3 "2024-03-05" "2024-03-05T14:30:01" true "00042" "36:00:00"] ` +
+		`6:[1234567890123456 null "a\r\nb" null null null null] 7:failed`
+	content := save()
+	expect(t, format.Options{}, "a.xlsx", content, want)
+	expect(t, format.Options{}, "a.xlsx", content[:len(content)-30], "!cut short")
+	expect(t, format.Options{Sheet: "User"}, "a.xlsx", content, `!did you mean "Users"`)
+
+	must(t, book.SetCellValue("Sheet1", "A1", "id"))
+	expect(t, format.Options{}, "a.xlsx", save(), "!set sheet")
+	expect(t, format.Options{Sheet: "users"}, "a.xlsx", save(), want)
+}
+
+// workbookOf makes the least workbook, with dates from 1904, round some rows.
+func workbookOf(t testing.TB, rows string) string {
+	var b bytes.Buffer
+	archive := zip.NewWriter(&b)
+	for name, content := range map[string]string{
+		"_rels/.rels":                `<Relationships/>`,
+		"xl/_rels/workbook.xml.rels": `<Relationships><R Id="1" Type="x/worksheet" Target="/s.xml"/><R Id="2" Type="x/styles" Target="y.xml"/></Relationships>`,
+		"xl/workbook.xml":            `<workbook><workbookPr date1904="1"/><sheets><sheet name="S" r:id="1"/></sheets></workbook>`,
+		"xl/y.xml":                   `<styleSheet><cellXfs><xf/><xf numFmtId="14"/></cellXfs></styleSheet>`,
+		"s.xml":                      `<worksheet><sheetData>` + rows + `</sheetData></worksheet>`,
+	} {
+		w, err := archive.CreateHeader(&zip.FileHeader{Name: name})
+		must(t, err)
+		_, err = w.Write([]byte(content))
+		must(t, err)
+	}
+	must(t, archive.Close())
+	return b.String()
+}
+
+const sheetRows = `<row><c t="inlineStr"><is><r><t>i</t></r><r><t>_x0064_</t></r><rPh><t>no</t></rPh></is></c></row><row><c s="1"><v>1</v></c></row>`
+
+func TestXLSXFromOtherWriters(t *testing.T) {
+	for rows, want := range map[string]string{
+		sheetRows:                                 `id 2:["1904-01-02"]`,
+		strings.Repeat("<a>", 200):                "!nests too deeply",
+		strings.Repeat("x", 2<<20):                "!longer than 1 MiB",
+		`<row><c r="ZZZZZZZ1"><v>1</v></c></row>`: "!damaged",
+	} {
+		expect(t, format.Options{}, "a.xlsx", workbookOf(t, rows), want)
+	}
+}
+
+func FuzzXLSX(f *testing.F) {
+	reader, err := format.New(format.Options{})
+	must(f, err)
+	f.Add(sheetRows)
+	f.Add(`<row r="2"><c r="B2" t="b"><v>1</v></c><c t="s"><v>0</v></c></row><row><c t="str"><f/><v>-1e3</v></c></row>`)
+	f.Fuzz(func(t *testing.T, rows string) {
+		_ = reader.Read(t.Context(), inMemory("a.xlsx", workbookOf(t, rows)), nil, &checker{t: t})
+	})
+}
