@@ -31,15 +31,13 @@ func connect(address string, replicated bool) (*engine, error) {
 			"or http://user:password@host:8123/database, with special characters percent-encoded")
 	}
 	settings := clickhouse.Settings{
-		// An insert must be stored, and not just queued, before it is published.
-		"async_insert":                       0,
-		"join_use_nulls":                     0,
 		"max_query_size":                     16 << 20,
-		"max_bytes_before_external_group_by": 256 << 20,
-		"max_bytes_before_external_sort":     256 << 20,
+		"max_bytes_before_external_group_by": 1 << 30,
+		"max_bytes_before_external_sort":     1 << 30,
 	}
-	// The URL may tune the rest.
 	maps.Copy(settings, options.Settings)
+	// The URL may tune those, but not these: an insert must be stored, and not
+	// just queued, before it is published, and what is absent must read as empty.
 	settings["async_insert"], settings["join_use_nulls"] = 0, 0
 	if replicated {
 		// Sequential consistency holds only if quorum inserts take turns.
