@@ -68,9 +68,15 @@ func TestNewTableKeepsEveryDigit(t *testing.T) {
 			"b":true,"day":"1931-02-03","at":"2024-03-31T01:30:00.123456Z","wall":"2024-03-31T02:30:00.5","nano":"2024-01-01T00:00:00.123456789Z",
 			"j":{"k":[0.1234567890123456789012]},"s":"Zoë \\ ' \" ?","guess":1,"nan":"NaN","nothing":null}`), put("2", 1, ""))
 		b.Columns = []schemas.Column{
-			{Name: "i", Type: schemas.Integer}, {Name: "wide", Type: schemas.Integer}, {Name: "n", Type: schemas.Number},
-			{Name: "b", Type: schemas.Boolean}, {Name: "day", Type: schemas.Date}, {Name: "at", Type: schemas.Timestamp},
-			{Name: "wall", Type: schemas.Timestamp}, {Name: "nano", Type: schemas.Timestamp}, {Name: "nan", Type: schemas.Number},
+			{Name: "i", Type: schemas.Integer},
+			{Name: "wide", Type: schemas.Integer},
+			{Name: "n", Type: schemas.Number},
+			{Name: "b", Type: schemas.Boolean},
+			{Name: "day", Type: schemas.Date},
+			{Name: "at", Type: schemas.Timestamp},
+			{Name: "wall", Type: schemas.Timestamp},
+			{Name: "nano", Type: schemas.Timestamp},
+			{Name: "nan", Type: schemas.Number},
 		}
 		d := s.into("t")
 		s.accepts(d, b)
