@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,7 +54,7 @@ func decode(value []byte) any {
 	if rest := bytes.TrimLeft(value, "-0."); len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E' {
 		return decimal(value[:0:len(value)])
 	}
-	return decimal(value[:len(value):len(value)])
+	return decimal(slices.Clip(value))
 }
 
 func appendJSON(dst []byte, value any) (_ []byte, err error) {
