@@ -60,6 +60,11 @@ func TestParquetValues(t *testing.T) {
 	expect(t, format.Options{}, "a.parquet", string(content), `id price wide day at old uuid ratio data note `+
 		`1:[18446744073709551615 -0.0005 -184467440737095516.16 "1969-12-31" "1969-12-31T23:59:59.999999Z" `+
 		`"1970-01-02T00:00:00.000000001" "00000000-0000-0000-0000-000000000001" 0.1 "/w==" null]`)
+	infinite := parquetOf(t, []struct {
+		Day int32 `parquet:"id,date"`
+		At  int64 `parquet:"at,timestamp(microsecond)"`
+	}{{math.MaxInt32, -math.MaxInt64}})
+	expect(t, format.Options{}, "a.parquet", string(infinite), `id at 1:["Infinity" "-Infinity"]`)
 	for n := 0; n < len(content); n += 7 {
 		expect(t, format.Options{}, "a.parquet", string(content[:n]), "!")
 	}

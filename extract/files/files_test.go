@@ -41,7 +41,8 @@ func (r *recorder) Begin(part extract.Part) error {
 	return nil
 }
 
-func (r *recorder) Row(line int, values [][]byte) error      { return r.note("%d:%s", line, values) }
+func (r *recorder) Row(line int, values [][]byte) error { return r.note("%d:%s", line, values) }
+
 func (r *recorder) Object(line int, object []byte) error     { return r.note("%d:%s", line, object) }
 func (r *recorder) Fail(line int, _ [][]byte, _ error) error { return r.note("%d:failed", line) }
 

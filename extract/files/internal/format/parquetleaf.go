@@ -82,6 +82,9 @@ func newLeaf(e meta.SchemaElement) (leaf, error) {
 		return leaf{schemas.Number, func(b []byte, v parquet.Value) ([]byte, error) { return appendDecimal(b, v, int(t.Scale)) }}, nil
 	case *meta.DateType:
 		return always(schemas.Date, func(b []byte, v parquet.Value) []byte {
+			if n := integer(v); n == math.MaxInt32 || n == -math.MaxInt32 {
+				return appendInfinity(b, n)
+			}
 			return schemas.AppendDate(b, time.Unix(integer(v)*86400, 0).UTC())
 		}), nil
 	case *meta.TimeType:
@@ -93,6 +96,9 @@ func newLeaf(e meta.SchemaElement) (leaf, error) {
 			write = schemas.AppendInstant
 		}
 		return always(schemas.Timestamp, func(b []byte, v parquet.Value) []byte {
+			if n := v.Int64(); n == math.MaxInt64 || n == -math.MaxInt64 {
+				return appendInfinity(b, n)
+			}
 			return write(b, time.Unix(v.Int64()/(1e9/unit), v.Int64()%(1e9/unit)*unit).UTC())
 		}), nil
 	case *meta.IntType:
@@ -136,6 +142,11 @@ func integer(v parquet.Value) int64 {
 		return int64(v.Int32())
 	}
 	return v.Int64()
+}
+
+// appendInfinity is for DuckDB's infinite dates, stored as the largest number.
+func appendInfinity(dst []byte, sign int64) []byte {
+	return schemas.AppendFloat(dst, math.Copysign(math.Inf(1), float64(sign)), 64)
 }
 
 func appendUnsigned(dst []byte, v parquet.Value) []byte {
