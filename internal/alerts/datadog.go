@@ -31,10 +31,10 @@ var noMentions = strings.NewReplacer("@", "@\u2060")
 func forDatadog(e Event, now time.Time) datadogEvent {
 	title := noMentions.Replace(e.title())
 	// Starting with our own words keeps a leading %%% from turning on Markdown.
-	text := "What: " + clip(title, datadogPart)
+	lines := []string{"What: " + clip(title, datadogPart)}
 	for _, part := range [][2]string{{"Why", e.Data.Cause}, {"What to do", e.Data.Action}} {
 		if part[1] != "" {
-			text += "\n" + part[0] + ": " + clip(noMentions.Replace(part[1]), datadogPart)
+			lines = append(lines, part[0]+": "+clip(noMentions.Replace(part[1]), datadogPart))
 		}
 	}
 	event := datadogEvent{
@@ -46,9 +46,9 @@ func forDatadog(e Event, now time.Time) datadogEvent {
 	if now.Sub(e.CreatedAt) < datadogAge {
 		event.DateHappened = e.CreatedAt.Unix()
 	} else {
-		text += "\nWhen: " + e.CreatedAt.UTC().Format(time.RFC3339)
+		lines = append(lines, "When: "+e.CreatedAt.UTC().Format(time.RFC3339))
 	}
-	event.Text = text
+	event.Text = strings.Join(lines, "\n")
 	for _, fact := range e.facts() {
 		event.Tags = append(event.Tags, clip(fact[0]+":"+fact[1], datadogTag))
 	}

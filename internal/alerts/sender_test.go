@@ -89,25 +89,27 @@ func TestExactlyOneRequest(t *testing.T) {
 		status      int
 		body, error string
 	}{
-		"redirect": {status: 307, answer: func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login", 307) }},
+		"redirect": {status: 307, answer: func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/login", http.StatusTemporaryRedirect)
+		}},
 		"busy": {status: 503, body: "later", answer: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "0")
 			w.WriteHeader(503)
-			io.WriteString(w, "la\x00\xffter")
+			_, _ = io.WriteString(w, "la\x00\xffter")
 		}},
 		"endless": {status: 200, body: strings.Repeat("x", maxAnswer), answer: func(w http.ResponseWriter, r *http.Request) {
 			for r.Context().Err() == nil {
-				io.WriteString(w, strings.Repeat("x", 1000))
+				_, _ = io.WriteString(w, strings.Repeat("x", 1000))
 			}
 		}},
-		"echo":    {status: 200, body: "/hook?token=[secret]", answer: func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.RequestURI) }},
+		"echo":    {status: 200, body: "/hook?token=[secret]", answer: func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }},
 		"hang up": {error: "EOF", answer: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }},
 		"silent":  {error: "no answer within 50ms", answer: func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
 			url := serve(t, func(w http.ResponseWriter, r *http.Request) {
-				io.Copy(io.Discard, r.Body)
+				_, _ = io.Copy(io.Discard, r.Body)
 				// The first request leaves a kept-alive connection for the second.
 				if requests.Add(1) > 1 {
 					test.answer(w, r)

@@ -74,7 +74,12 @@ func appendJSON(dst []byte, n *node) []byte {
 			return append(dst, word...)
 		}
 		return schemas.AppendString(dst, []byte(n.text))
+	default:
+		return appendChildren(dst, n)
 	}
+}
+
+func appendChildren(dst []byte, n *node) []byte {
 	brackets := "[]"
 	if n.shape == mapping {
 		brackets = "{}"
