@@ -32,7 +32,7 @@ type text struct {
 func newText(from io.Reader, e encoding.Encoding) (*text, error) {
 	buffered := bufio.NewReader(from)
 	head, err := buffered.Peek(4)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
+	if err != nil && err != io.EOF {
 		return nil, err
 	}
 	switch string(head) {
@@ -71,7 +71,7 @@ func (t *text) more() error {
 	for n < len(t.buffer) && !t.complete {
 		read, err := t.from.Read(t.buffer[n:])
 		n += read
-		if t.complete = err == io.EOF; err != nil && !t.complete { //nolint:errorlint // a wrapped EOF is a lost connection
+		if t.complete = err == io.EOF; err != nil && !t.complete {
 			return err
 		}
 	}
