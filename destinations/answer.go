@@ -19,6 +19,10 @@ const (
 	Unsendable
 )
 
+func (o Outcome) String() string {
+	return [...]string{"broken", "accepted", "rejected", "declined", "throttled", "unsendable"}[o]
+}
+
 // Code names the cause of an outcome other than Accepted.
 type Code string
 

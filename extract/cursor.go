@@ -12,7 +12,9 @@ import (
 
 // cursorTracker works out where the next read may start.
 type cursorTracker struct {
-	clock lake.Cursor
+	// wallClock is for values without a zone. They may be in UTC or in the
+	// source's zone, so it is the earlier of the two.
+	clock, wallClock lake.Cursor
 	// highest ignores values past the clock: a row dated 2099 would hide
 	// every change until then.
 	highest    lake.Cursor
@@ -22,8 +24,8 @@ type cursorTracker struct {
 	unreadable bool         // a row failed whose cursor is not known
 }
 
-func (t *cursorTracker) see(c lake.Cursor) {
-	if !c.IsNumber && c.Compare(t.clock) > 0 {
+func (t *cursorTracker) see(c lake.Cursor, hasZone bool) {
+	if !c.IsNumber && (c.Compare(t.clock) > 0 || !hasZone && c.Compare(t.wallClock) > 0) {
 		return
 	}
 	t.mixed = t.mixed || t.seen && c.IsNumber != t.highest.IsNumber
@@ -48,7 +50,7 @@ func (t *cursorTracker) next(last *lake.Cursor, bounded bool) *lake.Cursor {
 	if !bounded {
 		last = nil
 	} else if last != nil {
-		t.see(*last)
+		t.see(*last, true)
 	}
 	switch {
 	case t.mixed || !t.seen || t.highest.Whole <= nullRank+1 || t.floor != nil && t.floor.Whole == nullRank+1:

@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math"
@@ -116,7 +117,7 @@ func (s *sink) rank(values [][]byte, failed **problem) {
 		note(failed, run.CodeInvalidValue, "cursor column %q: %v", s.layout.names[s.layout.cursor], err)
 		return
 	}
-	s.cursor.see(cursor)
+	s.cursor.see(cursor, bytes.HasSuffix(value, []byte(`Z"`)))
 	rank.Whole, rank.Nanos = min(max(cursor.Whole, nullRank+1), unknownRank-1), cursor.Nanos
 }
 

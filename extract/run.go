@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -60,7 +61,7 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 	next := last.Reading
 	next.Restored = false
 	if result.Unchanged {
-		report.Counts.Unchanged = last.Live
+		report.Counts.Unchanged, next.Token = last.Live, cmp.Or(result.Token, last.Token)
 		return report, j.commit(ctx, stage, next)
 	}
 	diff, err := j.diff(ctx, rows, rekeyed, result.Bounded)

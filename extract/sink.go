@@ -61,7 +61,10 @@ func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report
 	return s, nil
 }
 
-func (s *sink) Clock(now time.Time) { s.cursor.clock = timeCursor(now) }
+func (s *sink) Clock(now time.Time) {
+	_, offset := now.Zone()
+	s.cursor.clock, s.cursor.wallClock = timeCursor(now), timeCursor(now.Add(time.Duration(min(offset, 0))*time.Second))
+}
 
 func (s *sink) Begin(part Part) (err error) {
 	s.files, s.layout = append(s.files, part.File), nil

@@ -75,8 +75,9 @@ type Description struct {
 
 // Sink takes the rows of one read. It keeps none of the slices it is given.
 type Sink interface {
-	// Clock reports the source's own time, taken before it reads any row.
-	// The cursor never moves past it. Without it, Waybill's clock is used.
+	// Clock reports the source's own time, taken before it reads any row,
+	// in the source's zone. The cursor never moves past it. Without it,
+	// Waybill's clock is used.
 	Clock(now time.Time)
 
 	// Begin starts a run of rows. Files must begin in the order of their

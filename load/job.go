@@ -36,6 +36,8 @@ type Job struct {
 
 	ID      uuid.UUID
 	Options run.LoadOptions
+	// AsOf is the dataset's Seq when MarkDelivered was asked for.
+	AsOf uint64
 	// Probe sends one request at most.
 	Probe bool
 	Gate  *pace.Gate
@@ -54,6 +56,9 @@ type Job struct {
 func (j *Job) Run(ctx context.Context) (run.Report, error) {
 	t := newTally(j)
 	err := j.write(ctx, func(s *session) error {
+		if j.Options.MarkDelivered && s.view.Dataset().Seq != j.AsOf {
+			return run.Errorf(run.BlameConfig, run.CodeDatasetChanged, "dataset %q changed after its records were said to be delivered, so none was marked; ask again if the destination has these too", j.Stream.Dataset)
+		}
 		if err := s.checkColumns(); err != nil {
 			return err
 		}

@@ -211,4 +211,3 @@ func (p *planner) preview() {
 	}
 	p.plan.FirstRequest = &request
 }
-

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/schemas"
@@ -105,7 +106,7 @@ func (s *senders) send(b batch) {
 		s.Gate.Leave()
 		return
 	}
-	split := answer.Outcome == destinations.Rejected && s.destination().SplitOnReject && b.to-b.from > 1 && !s.Probe
+	split := answer.Outcome == destinations.Rejected && s.splits() && b.to-b.from > 1 && !s.Probe
 	if !split {
 		s.settle(b, &answer) // Before the gate opens, so that a halt stops whoever waits there.
 	}
@@ -128,6 +129,12 @@ func (s *senders) request(b batch) destinations.Answer {
 	return answer
 }
 
+// splits is always true of a table, which refuses a batch only for a value in it.
+func (s *senders) splits() bool {
+	d := s.destination()
+	return d.SplitOnReject || d.Type != config.WebhookBatch
+}
+
 // split sends a refused batch again as two.
 func (s *senders) split(b batch, inDoubt bool) {
 	middle := (b.from + b.to) / 2
@@ -143,7 +150,7 @@ func (s *senders) split(b batch, inDoubt bool) {
 func (s *senders) settle(b batch, answer *destinations.Answer) {
 	d, now := s.destination(), s.Clock.Now()
 	answer.Message = s.clean(answer.Message)
-	r := rule(answer.Outcome, b.single || d.SplitOnReject && b.to-b.from == 1)
+	r := rule(answer.Outcome, b.single || s.splits() && b.to-b.from == 1)
 	if answer.Outcome != destinations.Accepted && s.flying.Err() != nil {
 		s.tally.cancelled(b.to - b.from) // We gave it up; the mark stands, and the destination is not to blame.
 		return

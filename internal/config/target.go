@@ -13,3 +13,12 @@ func (d *Destination) Target() string {
 	}
 	return strings.ToLower(scheme + "://" + rest[strings.LastIndex(rest, "@")+1:])
 }
+
+// SendsFiles reports whether a batch's records travel in a file behind a link.
+func (d *Destination) SendsFiles() bool { return d.Type == WebhookBatch && d.Format != "json" }
+
+// Problem places a fault that was found after loading at a key, as At does.
+func (c *Config) Problem(message string, path ...string) Problem {
+	at := c.root.nearest(path...)
+	return Problem{at.file, at.line, c.Redact(message)}
+}

@@ -47,8 +47,8 @@ type Stage interface {
 	Append(ctx context.Context, row *Row) error
 	// Diff settles each ID and compares it with the stored record. Of rows
 	// that share an ID only those of the highest Rank count. If one of these
-	// is Failed, the stored record stays. If they differ in Hash or Deleted,
-	// it stays too and the clash is reported.
+	// is Failed, the stored record stays. Otherwise, if they differ in Hash or
+	// Deleted, it stays too and the clash is reported.
 	Diff(ctx context.Context, options DiffOptions) (Diff, error)
 	// Changes yields the records that Commit would store, in order of ID.
 	Changes(ctx context.Context, yield func(*Record) error) error
@@ -104,7 +104,8 @@ type Span struct {
 }
 
 // Ledger writes a stream's entries. Every call is durable and atomic when it
-// returns nil. Mark and Record may run at the same time, on different IDs.
+// returns nil; after an error but ErrSuperseded it may or may not be stored.
+// Mark and Record may run at the same time, on different IDs.
 type Ledger interface {
 	// Mark stores entries of records that are about to be sent. Views need
 	// not show them until they are recorded or the ledger is closed. It may

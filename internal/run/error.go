@@ -38,6 +38,8 @@ const (
 	CodeSchemaViolation  = "schema_violation"
 	CodeRejected         = "rejected"
 	CodeRetryRequested   = "retry_requested"
+	CodeDatasetChanged   = "dataset_changed"
+	CodeServerNeeded     = "server_needed"
 	CodeUnknownRecord    = "unknown_record"
 	CodeWaitingForStream = "waiting_for_stream"
 	CodeCircuitBroken    = "circuit_broken"

@@ -22,12 +22,13 @@ const (
 
 // Record is one record's way from source to answer.
 type Record struct {
-	ID        string          `json:"id"`
-	Status    RecordStatus    `json:"status" enum:"owed,awaiting_ack,delivered,rejected,skipped"`
-	Source    json.RawMessage `json:"source" doc:"The stored source row"`
-	IsDeleted bool            `json:"is_deleted" doc:"Deleted at the source"`
-	Filtered  bool            `json:"is_filtered" doc:"Left out by the stream's filter"`
-	Data      json.RawMessage `json:"data" doc:"The mapped record; null if it cannot be mapped"`
+	ID          string          `json:"id"`
+	Status      RecordStatus    `json:"status" enum:"owed,awaiting_ack,delivered,rejected,skipped"`
+	Source      json.RawMessage `json:"source" doc:"The stored source row"`
+	SourceError *Failure        `json:"source_error,omitempty" doc:"Why the last extract could not take its row"`
+	IsDeleted   bool            `json:"is_deleted" doc:"Deleted at the source"`
+	Filtered    bool            `json:"is_filtered" doc:"Left out by the stream's filter"`
+	Data        json.RawMessage `json:"data" doc:"The mapped record; null if it cannot be mapped"`
 	// Problem is nil for a record that maps and is valid.
 	Problem     *Failure `json:"problem" doc:"Why the record cannot be sent as it is now"`
 	Version     int64    `json:"version" doc:"The version last marked for sending; 0 if none was"`

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/waybill/waybill/destinations"
+	clickhousetable "github.com/waybill/waybill/destinations/clickhouse"
+	postgrestable "github.com/waybill/waybill/destinations/postgres"
+	"github.com/waybill/waybill/destinations/webhook"
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/extract/clickhouse"
+	"github.com/waybill/waybill/extract/files"
+	"github.com/waybill/waybill/extract/mysql"
+	"github.com/waybill/waybill/extract/postgres"
+	"github.com/waybill/waybill/extract/sqlite"
+	"github.com/waybill/waybill/internal/app"
+	"github.com/waybill/waybill/internal/config"
+)
+
+// adapters turns the config's sources and destinations into their adapters.
+type adapters struct{}
+
+func (adapters) Source(s *config.Source, d *config.Dataset) (extract.Source, error) {
+	url := string(s.URL)
+	switch s.Vendor {
+	case config.Postgres:
+		return postgres.New(postgres.Options{URL: url, Table: d.Table, SQL: d.SQL})
+	case config.MySQL:
+		return mysql.New(mysql.Options{URL: url, Table: d.Table, SQL: d.SQL})
+	case config.ClickHouse:
+		return clickhouse.New(clickhouse.Options{URL: url, Table: d.Table, SQL: d.SQL})
+	case config.SQLite:
+		return sqlite.New(sqlite.Options{URL: url, Table: d.Table, SQL: d.SQL})
+	case config.Files:
+		c := s.Credentials
+		return files.New(files.Options{
+			URL: url, Glob: d.Glob, Latest: d.Files == "latest", AllowEmpty: d.AllowEmpty,
+			Format: d.Format, Separator: d.Separator, Sheet: d.Sheet, Encoding: d.Encoding,
+			Credentials: files.Credentials{
+				AccessKeyID: c.AccessKeyID, SecretAccessKey: string(c.SecretAccessKey), SessionToken: string(c.SessionToken),
+				ServiceAccountJSON: string(c.ServiceAccountJSON), AccountName: c.AccountName, AccountKey: string(c.AccountKey),
+				Password: string(c.Password), PrivateKey: string(c.PrivateKey), Passphrase: string(c.Passphrase),
+				HostKey: c.HostKey, KnownHosts: c.KnownHosts,
+			},
+		})
+	}
+	return nil, fmt.Errorf("no source has the vendor %q", s.Vendor)
+}
+
+func (adapters) Tables(ctx context.Context, s *config.Source) ([]string, error) {
+	url := string(s.URL)
+	switch s.Vendor {
+	case config.Postgres:
+		return postgres.Tables(ctx, postgres.Options{URL: url})
+	case config.MySQL:
+		return mysql.Tables(ctx, mysql.Options{URL: url})
+	case config.ClickHouse:
+		return clickhouse.Tables(ctx, clickhouse.Options{URL: url})
+	case config.SQLite:
+		return sqlite.Tables(ctx, sqlite.Options{URL: url})
+	default:
+		return nil, fmt.Errorf("a source of the vendor %q has no tables", s.Vendor)
+	}
+}
+
+func (adapters) Destination(d *config.Destination, services app.Services) (destinations.Destination, error) {
+	switch d.Type {
+	case config.PostgresTable:
+		return postgrestable.New(postgrestable.Options{URL: string(d.URL), Table: d.Table, Timeout: d.Timeout, MaxConcurrency: d.MaxConcurrency})
+	case config.ClickHouseTable:
+		return clickhousetable.New(clickhousetable.Options{URL: string(d.URL), Table: d.Table, Timeout: d.Timeout, MaxConcurrency: d.MaxConcurrency})
+	case config.WebhookRecord, config.WebhookBatch:
+		return webhook.New(webhookOptions(d, services))
+	}
+	return nil, fmt.Errorf("no destination has the type %q", d.Type)
+}
+
+func webhookOptions(d *config.Destination, services app.Services) webhook.Options {
+	options := webhook.Options{
+		Request: webhook.Template(d.RequestTemplate), Delete: (*webhook.Template)(d.DeleteTemplate),
+		Signature: d.Signature, Key: services.SigningKey,
+		AcceptStatuses: d.AcceptStatuses, RejectStatuses: d.RejectStatuses, MaxConcurrency: d.MaxConcurrency, Timeout: d.Timeout,
+		Format: d.Format, Artifacts: services.Artifacts, BatchBody: d.BatchBody, ResponseAcks: d.ResponseAcks,
+	}
+	for _, secret := range d.Secrets {
+		options.Secrets = append(options.Secrets, string(secret))
+	}
+	if o := d.Auth.OAuth2; o != nil {
+		options.OAuth2 = &webhook.OAuth2{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), Scopes: o.Scopes}
+	}
+	return options
+}

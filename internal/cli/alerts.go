@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill/waybill/internal/api"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+func (p *program) alertsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "alerts",
+		Short: "List and replay the deliveries of events to alerts",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("use `waybill alerts list` or `waybill alerts replay ID`")
+		},
+	}
+	command.AddCommand(p.alertsListCommand(), p.alertsReplayCommand())
+	return command
+}
+
+func (p *program) alertsListCommand() *cobra.Command {
+	var status string
+	var limit int
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List deliveries, newest first; the dead ones are the dead letter",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
+				deliveries, err := api.List(ctx, s.Client, "/deliveries?status="+url.QueryEscape(status), limit, func(page api.Deliveries) []control.Delivery { return page.Deliveries })
+				if err != nil {
+					return err
+				}
+				return p.output(api.Deliveries{Deliveries: deliveries}, func(w io.Writer) { printDeliveries(w, deliveries...) })
+			})
+		},
+	}
+	command.Flags().StringVar(&status, "status", "", "only those that are `pending|delivered|dead`")
+	command.Flags().IntVar(&limit, "limit", 100, "how many at most; 0 for all")
+	return command
+}
+
+func (p *program) alertsReplayCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "replay ID",
+		Short: "Start a delivery's schedule again",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
+				path := api.Path("/deliveries/%s", args[0])
+				if _, err := api.Call[api.OneDelivery](ctx, s.Client, http.MethodPost, path+"/replay", nil); err != nil {
+					return err
+				}
+				s.settle(ctx)
+				got, err := api.Call[api.OneDelivery](ctx, s.Client, http.MethodGet, path, nil)
+				if err != nil {
+					return err
+				}
+				return p.output(got, func(w io.Writer) { printDeliveries(w, got.Delivery) })
+			})
+		},
+	}
+}
+
+func printDeliveries(w io.Writer, deliveries ...control.Delivery) {
+	if len(deliveries) == 0 {
+		fmt.Fprintln(w, "There are no such deliveries.")
+		return
+	}
+	rows := [][]string{{"ID", "ALERT", "EVENT", "STATUS", "ATTEMPTS", "NEXT", "LAST ANSWER"}}
+	for _, d := range deliveries {
+		answer := "-"
+		if n := len(d.Attempts); n > 0 {
+			last := d.Attempts[n-1]
+			answer = run.Excerpt(run.Failure{Status: last.Status, Message: last.Error + last.Body}.String(), 80)
+		}
+		rows = append(rows, []string{d.ID, d.AlertID, d.EventType, string(d.Status), strconv.Itoa(len(d.Attempts)), when(d.NextAttemptAt), answer})
+	}
+	table(w, rows)
+}

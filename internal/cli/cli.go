@@ -1,0 +1,147 @@
+// Package cli is the command line. Commands reach the pipeline through the
+// HTTP API alone, so they work the same in a process of their own and through
+// a server that owns the state.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill/waybill/internal/api"
+	"github.com/waybill/waybill/internal/app"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Environment is all that a command takes from its process.
+type Environment struct {
+	Stdout, Stderr io.Writer
+	LookupEnv      func(string) (string, bool)
+	Adapters       app.Adapters
+	// Reloads subscribes to the signal that has a server read its config again.
+	Reloads func() <-chan os.Signal
+}
+
+// Exit codes.
+const (
+	exitFailed = 1 // a run failed, was partial or was refused
+	exitUsage  = 2 // bad usage or config
+)
+
+// errReported makes the exit code 1 when the output has already said why.
+var errReported = errors.New("not all went well")
+
+// usageError is a mistake in a command's words.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// program is one invocation.
+type program struct {
+	Environment
+	configPath string
+	json       bool
+
+	started bool // cobra has accepted the arguments
+	printed bool // the JSON document is out
+	redact  func(string) string
+}
+
+// Run carries out a command line, and returns its exit code.
+func Run(ctx context.Context, args []string, env Environment) int {
+	p := &program{Environment: env, redact: func(text string) string { return text }}
+	root := &cobra.Command{
+		Use:   "waybill",
+		Short: "Waybill loads new and changed records from databases and files into endpoints and tables",
+		Long: "Waybill loads new and changed records from databases and files into endpoints and tables.\n\n" +
+			"New here? `waybill demo` shows it at work, and `waybill init` writes your first config.",
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) {
+			p.started = true
+			slog.SetDefault(p.logger(slog.LevelWarn))
+		},
+	}
+	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", "waybill.yaml", "the config file, or a folder of them")
+	root.PersistentFlags().BoolVar(&p.json, "json", false, "print one JSON document")
+	root.AddCommand(
+		p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand(),
+		p.statusCommand(), p.planCommand(), p.explainCommand(), p.checkCommand(),
+		p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(),
+		p.versionCommand(),
+	)
+	root.SetArgs(args)
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !p.started {
+		err = usagef("%w\nSee `%s --help`.", err, command.CommandPath())
+	}
+	return p.exit(err)
+}
+
+func (p *program) exit(err error) int {
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, errReported) {
+		return exitFailed
+	}
+	type detail struct {
+		Code string `json:"error_code"`
+	}
+	failure := struct {
+		Status   string          `json:"status"`
+		Message  string          `json:"message"`
+		Error    detail          `json:"error"`
+		Problems config.Problems `json:"problems,omitempty"`
+	}{Status: "error", Message: p.redact(err.Error()), Error: detail{"failed"}}
+	code, prefix := exitFailed, "waybill: "
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		if failure.Error.Code = refusal.Detail.Code; refusal.GetStatus() == http.StatusBadRequest {
+			code = exitUsage
+		}
+	} else if problems, ok := errors.AsType[config.Problems](err); ok {
+		code, prefix, failure.Error.Code, failure.Problems = exitUsage, "", "invalid_config", problems
+	} else if errors.As(err, new(usageError)) {
+		code, failure.Error.Code = exitUsage, run.CodeInvalidRequest
+	}
+	fmt.Fprintln(p.Stderr, prefix+printableLines(failure.Message))
+	if p.json && !p.printed {
+		_ = p.printJSON(failure) // Standard error has the message too.
+	}
+	return code
+}
+
+func (p *program) printJSON(document any) error {
+	p.printed = true
+	encoder := json.NewEncoder(p.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
+}
+
+// output prints a result as JSON or as text, whichever was asked for.
+func (p *program) output(document any, text func(io.Writer)) error {
+	if p.json {
+		return p.printJSON(document)
+	}
+	text(p.Stdout)
+	return nil
+}
+
+// logger writes text to a terminal, and JSON lines to anything else.
+func (p *program) logger(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if isTerminal(p.Stderr) && !p.json {
+		return slog.New(slog.NewTextHandler(p.Stderr, options))
+	}
+	return slog.New(slog.NewJSONHandler(p.Stderr, options))
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill/waybill/internal/api"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Text output cuts values and bodies at these sizes; --json has them whole.
+const (
+	shownValue = 200
+	shownBody  = 1000
+)
+
+type plans struct {
+	Plans []run.Plan `json:"plans"`
+}
+
+func (p *program) planCommand() *cobra.Command {
+	var options run.ExtractOptions
+	command := &cobra.Command{
+		Use:   "plan [STREAM...]",
+		Short: "Show what a run would send now, changing and sending nothing",
+		RunE: func(command *cobra.Command, streams []string) error {
+			ctx := command.Context()
+			return p.withStreams(ctx, streams, func(s *session, c *config.Config) error {
+				all := plans{[]run.Plan{}}
+				for _, stream := range orAll(streams, c.Streams) {
+					got, err := api.Call[api.OnePlan](ctx, s.Client, http.MethodPost, api.Path("/import/streams/%s/plan", stream), options)
+					if err != nil {
+						return err
+					}
+					all.Plans = append(all.Plans, got.Plan)
+				}
+				err := p.output(all, func(w io.Writer) {
+					for _, plan := range all.Plans {
+						printPlan(w, &plan)
+					}
+				})
+				if err == nil && slices.ContainsFunc(all.Plans, func(plan run.Plan) bool { return plan.Error != nil }) {
+					return errReported
+				}
+				return err
+			})
+		},
+	}
+	extractFlags(command, &options)
+	return command
+}
+
+func printPlan(w io.Writer, plan *run.Plan) {
+	fmt.Fprintf(w, "%s: %s new, %s changed, %s deleted", plan.StreamID, count(plan.New), count(plan.Changed), count(plan.Deleted))
+	if plan.Repeated > 0 {
+		fmt.Fprintf(w, ", %s sent again", count(plan.Repeated))
+	}
+	if plan.Failing > 0 {
+		fmt.Fprintf(w, ", %s would fail", count(plan.Failing))
+	}
+	fmt.Fprintln(w)
+	if plan.Error != nil {
+		fmt.Fprintf(w, "  The run would fail: %s\n", printable(plan.Error.Message))
+	}
+	for _, notice := range plan.Notices {
+		fmt.Fprintf(w, "  note: %s\n", printable(notice))
+	}
+	value := func(json []byte) string { return cmp.Or(printable(run.Excerpt(string(json), shownValue)), "(absent)") }
+	for _, sample := range plan.Samples {
+		sign := map[string]string{"new": "+", "changed": "~", "deleted": "-", "repeated": "="}[sample.Change]
+		if len(sample.Fields) == 0 {
+			fmt.Fprintf(w, "  %s %s  %s\n", sign, printable(sample.ID), value(sample.Data))
+			continue
+		}
+		fmt.Fprintf(w, "  %s %s\n", sign, printable(sample.ID))
+		for _, field := range sample.Fields {
+			fmt.Fprintf(w, "      %s: %s -> %s\n", printable(field.Field), value(field.Before), value(field.After))
+		}
+	}
+	for _, failure := range plan.Failures {
+		fmt.Fprintf(w, "  ! %s: %s\n", failure.Code, printable(failure.String()))
+	}
+	if request := plan.FirstRequest; request != nil {
+		fmt.Fprintf(w, "\n  The first request:\n    %s %s\n", request.Method, printable(request.URL))
+		for _, name := range slices.Sorted(maps.Keys(request.Headers)) {
+			fmt.Fprintf(w, "    %s: %s\n", name, printable(run.Excerpt(request.Headers[name], shownValue/2)))
+		}
+		fmt.Fprintf(w, "\n    %s\n\n", printable(run.Excerpt(request.Body, shownBody)))
+	}
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill/waybill/internal/app"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/state"
+)
+
+func (p *program) serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "serve",
+		Short: "Keep schedules, send alerts, and serve the API and the console",
+		Long: "Keep schedules, send alerts, and serve the API and the console.\n\n" +
+			"SIGHUP reloads the config. SIGTERM and Ctrl-C let runs finish for server.drain_timeout.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return p.serve(command.Context()) },
+	}
+}
+
+func (p *program) serve(ctx context.Context) error {
+	slog.SetDefault(p.logger(slog.LevelInfo))
+	reloads := p.Reloads()
+	c, err := p.loadConfig()
+	if err != nil {
+		return err
+	}
+	server, err := app.Serve(ctx, c, p.Adapters)
+	if err != nil {
+		return err
+	}
+	logConfig(c, "serving", "url", server.URL, "version", version())
+	if c.Server.APIKey == "" && c.State.Dir != "" {
+		slog.Info("the config has no server.api_key, so a generated one is used", "file", state.APIKeyPath(c.State.Dir))
+	}
+
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-reloads:
+			p.reload(ctx, server)
+		case err = <-server.Failed():
+		case <-ctx.Done():
+		}
+	}
+	slog.Info("stopping")
+	return errors.Join(err, server.Stop(context.WithoutCancel(ctx)))
+}
+
+func (p *program) reload(ctx context.Context, server *app.Server) {
+	c, err := p.loadConfig()
+	if err == nil {
+		err = server.Reload(ctx, c)
+	}
+	if err != nil {
+		slog.Error("the config was not reloaded, and the old one stays in force", "error", p.redact(err.Error()))
+		return
+	}
+	logConfig(c, "the config was reloaded")
+}
+
+func logConfig(c *config.Config, message string, attributes ...any) {
+	slog.Info(message, append(attributes, "datasets", len(c.Datasets), "streams", len(c.Streams))...)
+	for _, warning := range c.Warnings {
+		slog.Warn(warning.String())
+	}
+}

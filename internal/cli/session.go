@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/api"
+	"github.com/waybill/waybill/internal/app"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/state"
+)
+
+// lockPatience lets a brief command that holds the state finish first.
+const lockPatience = time.Second
+
+// loadConfig reads the config and checks it against the adapters.
+func (p *program) loadConfig() (*config.Config, error) {
+	c, err := config.Load(p.configPath, p.LookupEnv)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := app.Check(c, p.Adapters); err != nil {
+		return nil, err
+	}
+	p.redact = c.Redact
+	return c, nil
+}
+
+// known checks names against a section of the config.
+func known[T any](what string, section map[string]T, given ...string) error {
+	for _, name := range given {
+		if _, ok := section[name]; !ok {
+			return usagef("the config has no %s %q%s", what, name, names.Hint(slices.Sorted(maps.Keys(section)), name))
+		}
+	}
+	return nil
+}
+
+// orAll returns the names given, or else all of a section's.
+func orAll[T any](given []string, section map[string]T) []string {
+	if len(given) > 0 {
+		return given
+	}
+	return slices.Sorted(maps.Keys(section))
+}
+
+// session is a command's way to the state.
+type session struct {
+	*api.Client
+	// app is nil when a server owns the state.
+	app *app.App
+}
+
+// withSession opens the state, or else finds the server that has it open.
+func (p *program) withSession(ctx context.Context, c *config.Config, work func(*session) error) error {
+	for deadline := time.Now().Add(lockPatience); ; time.Sleep(lockPatience / 20) {
+		opened, err := app.Open(ctx, c, p.Adapters)
+		if err == nil {
+			err = work(&session{opened.API.Client(), opened})
+			if failed := opened.Close(); failed != nil {
+				return failed
+			}
+			return err
+		}
+		if !errors.Is(err, state.ErrInUse) {
+			return err
+		}
+		if server := state.FindServer(c.State.Dir); server.URL != "" {
+			if isTerminal(p.Stderr) {
+				fmt.Fprintf(p.Stderr, "Working through the server at %s, with the config that it has loaded.\n", server.URL)
+			}
+			return work(&session{Client: api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey))})
+		}
+		if time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// settle does what a server would have gone on to do: it sends the alerts
+// that are due, and removes what has expired.
+func (s *session) settle(ctx context.Context) {
+	if s.app == nil {
+		return
+	}
+	if err := errors.Join(s.app.Engine.Settle(ctx), s.app.Engine.Tidy(ctx)); err != nil && ctx.Err() == nil {
+		slog.Warn("alerts or tidying are left for the next run", "error", s.app.Engine.Config().Redact(err.Error()))
+	}
+}

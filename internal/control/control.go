@@ -1,0 +1,143 @@
+// Package control is the small, transactional store: runs, breakers, events,
+// alert deliveries, posted acknowledgements and keys. The same statements run
+// on SQLite and on PostgreSQL.
+//
+// Updates run one at a time, across all processes. That makes every
+// read-and-then-write safe as it is written, at a rate far above what runs need.
+package control
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+	_ "modernc.org/sqlite" // The driver named "sqlite".
+)
+
+// Format is the version of the schema: the number of its last migration.
+const Format = 1
+
+// updateLock is the PostgreSQL advisory lock that orders updates.
+const updateLock = 0x77617962696c6c
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Store runs transactions. A function's error, or the first that one of its
+// statements met, is returned, and an update is then rolled back.
+type Store interface {
+	Update(ctx context.Context, work func(*Tx) error) error
+	View(ctx context.Context, work func(*Tx) error) error
+}
+
+// DB implements Store.
+type DB struct {
+	db       *sql.DB
+	postgres bool
+	turn     chan struct{} // held by this process's one update
+}
+
+// OpenSQLite opens or creates the store in a file.
+func OpenSQLite(ctx context.Context, path string) (*DB, error) {
+	address := url.URL{
+		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(ON)&_txlock=immediate",
+	}
+	db, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(8)
+	store := &DB{db: db, turn: make(chan struct{}, 1)}
+	if err := store.migrate(ctx, goose.DialectSQLite3); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+	}
+	return store, nil
+}
+
+// OpenPostgres opens or creates the store in a database, and closes db with it.
+func OpenPostgres(ctx context.Context, db *sql.DB) (*DB, error) {
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 120))
+	if err != nil {
+		return nil, err
+	}
+	store := &DB{db: db, postgres: true, turn: make(chan struct{}, 1)}
+	if err := store.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker)); err != nil {
+		return nil, fmt.Errorf("open the control store in PostgreSQL: %w", err)
+	}
+	return store, nil
+}
+
+func (d *DB) migrate(ctx context.Context, dialect goose.Dialect, options ...goose.ProviderOption) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, d.db, files, append(options, goose.WithTableName("waybill_format"), goose.WithDisableGlobalRegistry(true))...)
+	if err != nil {
+		return err
+	}
+	format, err := provider.GetDBVersion(ctx)
+	switch {
+	case err != nil || format == Format:
+		return err
+	case format > Format:
+		return fmt.Errorf("it has format %d, and this Waybill reads up to format %d; use a newer release", format, Format)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close closes the database.
+func (d *DB) Close() error { return d.db.Close() }
+
+// Update implements Store.
+func (d *DB) Update(ctx context.Context, work func(*Tx) error) error {
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return d.transact(ctx, nil, func(tx *Tx) error {
+		if d.postgres {
+			// A process that is paused while it holds the lock must not stop the rest.
+			tx.exec(`SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock($1)`, updateLock)
+		}
+		return work(tx)
+	})
+}
+
+// View implements Store.
+func (d *DB) View(ctx context.Context, work func(*Tx) error) error {
+	options := &sql.TxOptions{ReadOnly: true}
+	if d.postgres {
+		options.Isolation = sql.LevelRepeatableRead
+	}
+	return d.transact(ctx, options, work)
+}
+
+func (d *DB) transact(ctx context.Context, options *sql.TxOptions, work func(*Tx) error) error {
+	begun, err := d.db.BeginTx(ctx, options)
+	if err != nil {
+		return fmt.Errorf("control store: %w", err)
+	}
+	defer func() { _ = begun.Rollback() }() // Nothing to undo after a commit.
+	tx := &Tx{ctx: ctx, tx: begun}
+	if err = work(tx); err == nil {
+		tx.fail(tx.commit())
+	}
+	if tx.err != nil {
+		return fmt.Errorf("control store: %w", tx.err)
+	}
+	return err
+}

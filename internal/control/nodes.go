@@ -1,0 +1,42 @@
+package control
+
+import "time"
+
+// A node is a process that works on the state. Its row is the lease on all
+// that it has claimed: once the row is gone, others take that work over.
+
+// AddNode registers a node. publicURL is empty unless it serves the API.
+func (t *Tx) AddNode(id, publicURL string, expires time.Time) {
+	t.exec(`INSERT INTO waybill_nodes (id, expires_at, public_url) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING`, id, expires.UnixMicro(), publicURL)
+}
+
+// RenewNode reports false if the node has been given up.
+func (t *Tx) RenewNode(id string, expires time.Time) bool {
+	return t.exec(`UPDATE waybill_nodes SET expires_at = $2 WHERE id = $1`, id, expires.UnixMicro()) == 1
+}
+
+// RemoveNode gives a node up.
+func (t *Tx) RemoveNode(id string) { t.exec(`DELETE FROM waybill_nodes WHERE id = $1`, id) }
+
+// Node is a registered process.
+type Node struct {
+	ID, PublicURL string
+	// ExpiresAt is in Unix microseconds.
+	ExpiresAt int64
+}
+
+// Nodes lists them all, expired or not.
+func (t *Tx) Nodes() []Node {
+	return rows(t, func(n *Node) []any { return []any{&n.ID, &n.PublicURL, &n.ExpiresAt} }, `SELECT id, public_url, expires_at FROM waybill_nodes ORDER BY id`)
+}
+
+// Secret returns a stored key, or "".
+func (t *Tx) Secret(name string) string {
+	return first(values[string](t, `SELECT value FROM waybill_secrets WHERE name = $1`, name))
+}
+
+// AddSecret stores a key unless the name has one, and returns the one it has.
+func (t *Tx) AddSecret(name, value string) string {
+	t.exec(`INSERT INTO waybill_secrets (name, value) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, name, value)
+	return t.Secret(name)
+}

@@ -1,0 +1,124 @@
+package control
+
+import (
+	"time"
+
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Run is a run with what is needed to carry it out.
+type Run struct {
+	run.Run
+	Seq     int64              `json:"seq"`
+	Node    string             `json:"node,omitempty"`
+	Extract run.ExtractOptions `json:"extract_options,omitzero"`
+	Load    run.LoadOptions    `json:"load_options,omitzero"`
+	Probe   bool               `json:"probe,omitempty"`
+	// AsOf is the dataset's Seq when mark_delivered was asked for.
+	AsOf uint64 `json:"as_of,omitempty"`
+	// CancelRequested tells the node that runs it to stop.
+	CancelRequested bool `json:"cancel_requested,omitempty"`
+	// Restarts counts the interrupted extracts that this one stands in for.
+	Restarts int `json:"restarts,omitempty"`
+
+	// TriggerSeq is the Seq of the run that set this one off, or its own.
+	TriggerSeq int64 `json:"trigger_seq"`
+	// WaitsUpTo is the last TriggerSeq among the runs that a load with `after`
+	// waits for. Were it to wait for later ones too, it might never start.
+	WaitsUpTo int64 `json:"waits_up_to"`
+	// Deferred is true once a later trigger has raised WaitsUpTo.
+	Deferred bool `json:"deferred,omitempty"`
+	// Chain lists the datasets whose streams' `after` led to this extract.
+	Chain []string `json:"chain,omitempty"`
+}
+
+// Ref returns the run's name.
+func (r *Run) Ref() run.Ref { return run.Ref{Kind: r.Kind, ID: r.ID} }
+
+// Active is the little of a queued or running run that decides what may start.
+type Active struct {
+	ID, Subject, Node          string
+	Kind                       run.Kind
+	Status                     run.Status
+	Seq, TriggerSeq, WaitsUpTo int64
+}
+
+// NextRunSeq returns the Seq for a new run.
+func (t *Tx) NextRunSeq() int64 { return t.nextSeq("waybill_runs") }
+
+// PutRun stores a run, new or not.
+func (t *Tx) PutRun(r *Run) {
+	var loaded int64
+	if r.LoadCounts != nil {
+		loaded = r.Loaded
+	}
+	t.exec(`INSERT INTO waybill_runs (seq, id, kind, subject, status, node, trigger_seq, waits_up_to, ended_at, loaded, errored, doc, dataset)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+		ON CONFLICT (seq) DO UPDATE SET status = $5, node = $6, trigger_seq = $7, waits_up_to = $8, ended_at = $9, loaded = $10, errored = $11, doc = $12`,
+		r.Seq, r.ID, string(r.Kind), r.Subject(), string(r.Status), r.Node, r.TriggerSeq, r.WaitsUpTo, micros(r.EndedAt), loaded, r.Errored, encode(t, r), r.DatasetID)
+}
+
+// Run returns nil if there is no such run.
+func (t *Tx) Run(id string) *Run {
+	return first(docs[Run](t, `SELECT doc FROM waybill_runs WHERE id = $1`, storable(id)))
+}
+
+// RunFilter selects runs by the fields that are not empty.
+type RunFilter struct {
+	Kind             run.Kind
+	Subject, Dataset string
+	Status           run.Status
+}
+
+// Runs lists runs.
+func (t *Tx) Runs(f RunFilter, p Page) ([]*Run, bool) {
+	table := "waybill_runs"
+	if f.Status != "" && !f.Status.Ended() { // These are few, and the index of end times finds them.
+		table = "(SELECT * FROM waybill_runs WHERE ended_at IS NULL LIMIT 1000000000) AS active"
+	}
+	return page[Run](t, table, p,
+		[2]string{"kind", string(f.Kind)}, [2]string{"subject", f.Subject}, [2]string{"dataset", f.Dataset}, [2]string{"status", string(f.Status)})
+}
+
+// ActiveRuns lists every run that has not ended, oldest first.
+func (t *Tx) ActiveRuns() []Active {
+	return rows(t, func(a *Active) []any {
+		return []any{&a.ID, &a.Subject, &a.Node, &a.Kind, &a.Status, &a.Seq, &a.TriggerSeq, &a.WaitsUpTo}
+	}, `SELECT id, subject, node, kind, status, seq, trigger_seq, waits_up_to FROM waybill_runs WHERE ended_at IS NULL ORDER BY +seq`)
+}
+
+// ActiveRunsOf lists a subject's runs that have not ended, oldest first.
+func (t *Tx) ActiveRunsOf(kind run.Kind, subject string) []*Run {
+	return docs[Run](t, `SELECT doc FROM waybill_runs WHERE ended_at IS NULL AND kind = $1 AND subject = $2 ORDER BY +seq`, string(kind), subject)
+}
+
+// PutFailures stores the failures of a run that has ended.
+func (t *Tx) PutFailures(runID string, failures []run.Failure) {
+	if len(failures) > 0 {
+		t.exec(`INSERT INTO waybill_failures (run_id, doc) VALUES ($1, $2)`, runID, encode(t, failures))
+	}
+}
+
+// Failures returns the stored failures of a run.
+func (t *Tx) Failures(runID string) []run.Failure {
+	if failures := first(docs[[]run.Failure](t, `SELECT doc FROM waybill_failures WHERE run_id = $1`, runID)); failures != nil {
+		return *failures
+	}
+	return nil
+}
+
+// Throughput is the records of the loads that ended within one period.
+type Throughput struct {
+	// Period counts from 0.
+	Period          int
+	Loaded, Errored int64
+}
+
+// Throughput sums the loads of one stream, or of all, by periods from a time.
+// Periods without a load are left out.
+func (t *Tx) Throughput(stream string, from time.Time, period time.Duration) []Throughput {
+	return rows(t, func(p *Throughput) []any { return []any{&p.Period, &p.Loaded, &p.Errored} },
+		`SELECT (ended_at - $1) / $2, CAST(SUM(loaded) AS BIGINT), CAST(SUM(errored) AS BIGINT) FROM waybill_runs
+		WHERE ended_at >= $1 AND kind || '' = 'load' AND ($3 = '' OR subject = $3) GROUP BY 1 ORDER BY 1`,
+		from.UnixMicro(), period.Microseconds(), stream)
+}

@@ -1,0 +1,138 @@
+package control
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Tx is a transaction. Like a bufio.Writer it keeps its first error: from then
+// on reads find nothing, writes do nothing, and the transaction fails.
+type Tx struct {
+	ctx context.Context
+	tx  *sql.Tx
+	err error
+}
+
+func (t *Tx) fail(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
+
+func (t *Tx) commit() error {
+	if t.err != nil {
+		return t.err
+	}
+	return t.tx.Commit()
+}
+
+// exec returns the number of rows affected.
+func (t *Tx) exec(query string, args ...any) int64 {
+	if t.err != nil {
+		return 0
+	}
+	result, err := t.tx.ExecContext(t.ctx, query, args...)
+	if err != nil {
+		t.fail(err)
+		return 0
+	}
+	n, err := result.RowsAffected()
+	t.fail(err)
+	return n
+}
+
+// rows reads a query's result; fields says where a row's columns go.
+func rows[T any](t *Tx, fields func(*T) []any, query string, args ...any) (all []T) {
+	if t.err != nil {
+		return nil
+	}
+	result, err := t.tx.QueryContext(t.ctx, query, args...)
+	if err != nil {
+		t.fail(err)
+		return nil
+	}
+	defer result.Close()
+	for result.Next() {
+		var row T
+		t.fail(result.Scan(fields(&row)...))
+		all = append(all, row)
+	}
+	if t.fail(result.Err()); t.err != nil {
+		return nil
+	}
+	return all
+}
+
+// values reads a query of one column.
+func values[T any](t *Tx, query string, args ...any) []T {
+	return rows(t, func(v *T) []any { return []any{v} }, query, args...)
+}
+
+// docs reads a query of one column of JSON.
+func docs[T any](t *Tx, query string, args ...any) (all []*T) {
+	for _, doc := range values[[]byte](t, query, args...) {
+		decoded := new(T)
+		t.fail(json.Unmarshal(doc, decoded))
+		all = append(all, decoded)
+	}
+	return all
+}
+
+func first[T any](all []T) (found T) {
+	if len(all) > 0 {
+		found = all[0]
+	}
+	return found
+}
+
+func encode[T any](t *Tx, doc T) string {
+	encoded, err := json.Marshal(doc)
+	t.fail(err)
+	return string(encoded)
+}
+
+// nextSeq is safe because updates run one at a time.
+func (t *Tx) nextSeq(table string) int64 {
+	return first(values[int64](t, `SELECT COALESCE(MAX(seq), 0) + 1 FROM `+table))
+}
+
+func micros(t *time.Time) sql.NullInt64 {
+	if t == nil {
+		return sql.NullInt64{}
+	}
+	return sql.NullInt64{Int64: t.UnixMicro(), Valid: true}
+}
+
+// Page selects rows, newest first.
+type Page struct {
+	// Before is the Seq below which to start, or 0 for the newest.
+	Before int64
+	Size   int
+}
+
+// page reads the docs whose columns equal the values that are not empty.
+// It reports whether there are more.
+func page[T any](t *Tx, table string, p Page, equal ...[2]string) ([]*T, bool) {
+	conditions, args := []string{"TRUE"}, []any{}
+	for _, pair := range equal {
+		if pair[1] != "" {
+			args = append(args, storable(pair[1]))
+			conditions = append(conditions, fmt.Sprintf("%s = $%d", pair[0], len(args)))
+		}
+	}
+	if p.Before > 0 {
+		conditions = append(conditions, fmt.Sprintf("seq < %d", p.Before))
+	}
+	all := docs[T](t, fmt.Sprintf(`SELECT doc FROM %s WHERE %s ORDER BY seq DESC LIMIT %d`, table, strings.Join(conditions, " AND "), p.Size+1), args...)
+	return all[:min(len(all), p.Size)], len(all) > p.Size
+}
+
+// storable turns a name from a request that PostgreSQL would refuse into one
+// that it merely does not find.
+func storable(name string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(name, "\ufffd"), "\x00", "\ufffd")
+}

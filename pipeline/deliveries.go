@@ -1,0 +1,79 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// doDelivery makes one attempt to tell an alert of an event.
+func (e *Engine) doDelivery(t *task) error {
+	var d *control.QueuedDelivery
+	var event *control.Event
+	var s *setup
+	err := e.update(t.ctx, func(tx *txn) error {
+		if d, s = tx.Delivery(t.ID), tx.setup; d == nil || d.Status != control.Pending || d.Node != "" || d.NextAttemptAt.After(tx.now) || !tx.holdsLease(t.node) {
+			return errNotNow
+		}
+		d.Node, event = t.node, tx.Event(d.EventID)
+		tx.PutDelivery(d)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	attempt := alerts.Attempt{At: e.now(), Error: fmt.Sprintf("the config no longer has an alert named %q", d.AlertID)}
+	if alert := s.Alerts[d.AlertID]; alert != nil {
+		attempt = e.sender.Send(t.ctx, alert, event.Event)
+		attempt.Body, attempt.Error = s.clean(attempt.Body), s.clean(attempt.Error)
+	}
+	return e.update(t.ctx, func(tx *txn) error {
+		if d = tx.Delivery(t.ID); d == nil || d.Node != t.node {
+			return nil
+		}
+		if d.Node = ""; attempt.OK() || t.ctx.Err() == nil { // One that our own stopping cut short does not count.
+			tx.noteAttempt(d, attempt, event)
+		}
+		tx.PutDelivery(d)
+		return nil
+	})
+}
+
+func (t *txn) noteAttempt(d *control.QueuedDelivery, attempt alerts.Attempt, event *control.Event) {
+	d.Attempts, d.Tries = append(d.Attempts, attempt), d.Tries+1
+	if alert := t.Alerts[d.AlertID]; !attempt.OK() && alert != nil && d.Tries <= len(alert.RetrySchedule) {
+		d.NextAttemptAt = new(t.now.Add(alert.RetrySchedule[d.Tries-1]))
+		return
+	}
+	d.NextAttemptAt = nil
+	data := alerts.Data{DeliveryID: d.ID, AlertID: d.AlertID, DatasetID: event.Data.DatasetID, StreamID: event.Data.StreamID}
+	if attempt.OK() {
+		d.Status, data.Summary = control.Delivered, fmt.Sprintf("Alert %s was told of %s", d.AlertID, d.EventType)
+		t.AddEvent(alerts.Event{ID: newID(), Type: alerts.WebhookDelivered, CreatedAt: t.now, Data: data})
+		return
+	}
+	d.Status, data.Summary = control.Dead, fmt.Sprintf("Alert %s could not be told of %s", d.AlertID, d.EventType)
+	data.Cause = run.Failure{Status: attempt.Status, Message: attempt.Error + attempt.Body}.String()
+	data.Action = fmt.Sprintf("Mend the alert's endpoint, then run `waybill alerts replay %s`.", d.ID)
+	t.AddEvent(alerts.Event{ID: newID(), Type: alerts.WebhookFailed, CreatedAt: t.now, Data: data})
+	t.engine.log.Warn("an alert's delivery is dead", "alert", d.AlertID, "delivery", d.ID, "cause", data.Cause)
+}
+
+// Replay starts a delivery's schedule again.
+func (e *Engine) Replay(ctx context.Context, id string) (replayed control.Delivery, err error) {
+	err = e.update(ctx, func(t *txn) error {
+		d := t.Delivery(id)
+		if d == nil {
+			return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no delivery %q; `waybill alerts list` shows them", id)}
+		}
+		d.Status, d.Tries, d.NextAttemptAt = control.Pending, 0, &t.now
+		t.PutDelivery(d)
+		replayed, t.hasWork = d.Delivery, true
+		return nil
+	})
+	return replayed, err
+}

@@ -1,0 +1,225 @@
+// Package pipeline is the life of a run: it schedules extracts, follows each
+// with its loads, sets the breakers and raises the events.
+//
+// Everything that is to be done is a row in the control store. A dispatcher
+// finds the rows that are ready and hands them out as jobs, and whoever takes
+// a job claims its row in a transaction. One process and a cluster differ only
+// in who may take a job.
+//
+// The package is the engine of cmd/waybill. An [Engine] is built from internal
+// types, so other modules cannot make one; they use the HTTP API.
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/jobs"
+	"github.com/waybill/waybill/internal/keys"
+	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Options are an Engine's parts.
+type Options struct {
+	Config  *config.Config
+	Lake    lake.Lake
+	Control control.Store
+	Keys    *keys.Ring
+
+	NewSource      func(*config.Source, *config.Dataset) (extract.Source, error)
+	NewDestination func(*config.Destination) (destinations.Destination, error)
+
+	// PublicURL makes the engine a server's: it keeps schedules, takes up all
+	// queued work, and asks for acknowledgements there. Without it the engine
+	// does only what it is asked to.
+	PublicURL string
+	// Shared is true if other processes work on the same state.
+	Shared bool
+	// Queue, if not nil, shares a server's jobs with the other nodes.
+	Queue jobs.Queue
+	// Tidy, if not nil, removes what has expired outside the control store.
+	Tidy func(context.Context, *config.Config) error
+
+	// OnRequest and OnRunEnd, if not nil, feed metrics.
+	OnRequest func(destination string, outcome destinations.Outcome, took time.Duration)
+	OnRunEnd  func(*run.Run)
+
+	// Clock and Logger default to the real clock and slog's default.
+	Clock  clockwork.Clock
+	Logger *slog.Logger
+}
+
+// Engine runs the pipeline. It is safe for concurrent use.
+type Engine struct {
+	options Options
+	clock   clockwork.Clock
+	log     *slog.Logger
+	sender  *alerts.Sender
+	setup   atomic.Pointer[setup]
+	node    atomic.Pointer[node]
+
+	wake      chan struct{}
+	stopLoops context.CancelFunc
+	loops     sync.WaitGroup
+	stepMu    sync.Mutex
+	workers   sync.WaitGroup
+
+	mu       sync.Mutex
+	working  map[jobs.Job]*task
+	adopted  map[string]bool // without a server: the runs that this process may start
+	draining bool
+	changed  chan struct{} // closed and replaced whenever a task ends
+	backlogs map[string]backlog
+}
+
+// Start joins the state, recovers what dead processes left, and begins to
+// dispatch. Stop must follow.
+func Start(ctx context.Context, options Options) (*Engine, error) {
+	e := &Engine{
+		options:  options,
+		clock:    cmp.Or(options.Clock, clockwork.NewRealClock()),
+		log:      cmp.Or(options.Logger, slog.Default()),
+		wake:     make(chan struct{}, 1),
+		working:  map[jobs.Job]*task{},
+		adopted:  map[string]bool{},
+		changed:  make(chan struct{}),
+		backlogs: map[string]backlog{},
+	}
+	e.sender = alerts.NewSender(options.Keys.Signing, e.now)
+	if err := e.Reload(ctx, options.Config); err != nil {
+		return nil, err
+	}
+	if err := e.join(ctx); err != nil {
+		return nil, err
+	}
+	loops, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e.stopLoops = stop
+	if options.Queue != nil {
+		if err := options.Queue.Start(context.WithoutCancel(ctx), e.work); err != nil {
+			stop()
+			return nil, errors.Join(err, e.leave())
+		}
+	}
+	e.loops.Go(func() { e.dispatchLoop(loops) })
+	if options.Shared {
+		e.loops.Go(func() { e.heartbeatLoop(loops) })
+	}
+	if e.serving() {
+		e.loops.Go(func() { e.tidyLoop(loops) })
+	}
+	return e, nil
+}
+
+// Stop starts nothing more, lets the work in hand go on until ctx ends, and
+// then calls it off. A server's unfinished runs are queued for the next start.
+func (e *Engine) Stop(ctx context.Context) error {
+	e.mu.Lock()
+	e.draining = true
+	e.mu.Unlock()
+	self := e.node.Load()
+	stop := context.AfterFunc(ctx, func() { e.node.Load().end(errStopping) })
+	e.workers.Wait()
+	stop()
+	e.stopLoops()
+	e.loops.Wait()
+	self.end(errStopping)
+
+	var err error
+	if e.options.Queue != nil {
+		lasting, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		err = e.options.Queue.Stop(lasting)
+	}
+	e.setup.Load().closeUnlessIn(nil)
+	return errors.Join(err, e.leave())
+}
+
+// Config returns the config in force.
+func (e *Engine) Config() *config.Config { return e.setup.Load().Config }
+
+func (e *Engine) serving() bool { return e.options.PublicURL != "" }
+
+// now is as precise as what is stored.
+func (e *Engine) now() time.Time { return e.clock.Now().UTC().Truncate(time.Microsecond) }
+
+// storeTimeout bounds one transaction of the engine's own.
+const storeTimeout = 30 * time.Second
+
+// txn is an update of the control store under one config, at one time.
+type txn struct {
+	*control.Tx
+	*setup
+	engine *Engine
+	now    time.Time
+	// These are acted on once the update has committed.
+	ended     []*control.Run
+	cancelled []string
+	hasWork   bool
+}
+
+// update runs work in a transaction that a cancelled caller cannot cut short,
+// which would leave it unknown whether it committed.
+func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	t := &txn{setup: e.setup.Load(), engine: e}
+	err := e.options.Control.Update(ctx, func(tx *control.Tx) error {
+		t.Tx, t.now = tx, e.now()
+		return work(t)
+	})
+	if err != nil {
+		return err
+	}
+	for _, r := range t.ended {
+		e.announce(&r.Run)
+	}
+	for _, id := range t.cancelled {
+		e.callOff(id)
+	}
+	if t.hasWork || len(t.ended) > 0 {
+		e.nudge()
+	}
+	return nil
+}
+
+func (e *Engine) view(ctx context.Context, work func(*control.Tx)) error {
+	return e.options.Control.View(ctx, func(tx *control.Tx) error { work(tx); return nil })
+}
+
+func (e *Engine) announce(r *run.Run) {
+	level, attributes := slog.LevelInfo, []any{"id", r.ID, "status", r.Status, "processed", r.Processed, "errored", r.Errored}
+	if r.Kind == run.Load {
+		attributes = append([]any{"stream", r.StreamID}, append(attributes, "loaded", r.Loaded)...)
+	} else {
+		attributes = append([]any{"dataset", r.DatasetID}, append(attributes, "new", r.Inserted, "updated", r.Updated, "deleted", r.Deleted)...)
+	}
+	if r.Error != nil {
+		level, attributes = slog.LevelWarn, append(attributes, "error_code", r.Error.Code, "error", r.Error.Message)
+	}
+	if e.serving() { // A command prints its runs itself.
+		e.log.Log(context.Background(), level, string(r.Kind)+" ended", attributes...)
+	}
+	if e.options.OnRunEnd != nil {
+		e.options.OnRunEnd(r)
+	}
+}
+
+// complain logs a failure of the engine's own work, which is tried again later.
+func (e *Engine) complain(what string, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		e.log.Error(what, "error", e.Config().Redact(err.Error()))
+	}
+}

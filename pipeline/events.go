@@ -1,0 +1,99 @@
+package pipeline
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// raise logs an event, and queues a delivery for each alert that wants it.
+func (t *txn) raise(eventType string, data alerts.Data) {
+	event := alerts.Event{ID: newID(), Type: eventType, CreatedAt: t.now, Data: data}
+	t.AddEvent(event)
+	for _, name := range slices.Sorted(maps.Keys(t.Alerts)) {
+		if slices.Contains(t.Alerts[name].Events, eventType) {
+			t.PutDelivery(&control.QueuedDelivery{Delivery: control.Delivery{
+				ID: newID(), EventID: event.ID, EventType: eventType, AlertID: name,
+				Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &t.now, Attempts: []alerts.Attempt{},
+			}})
+			t.hasWork = true
+		}
+	}
+}
+
+// raiseRunEvents reports a run's end, and notes in the standing that it did.
+func (t *txn) raiseRunEvents(r *run.Run, standing *control.Subject) {
+	data, kind := describe(r), string(r.Kind)
+	title := fmt.Sprintf("Extract of dataset %s", r.DatasetID)
+	if r.Kind == run.Load {
+		title = fmt.Sprintf("Load of stream %s", r.StreamID)
+	}
+	switch r.Status {
+	case run.Succeeded:
+		data.Summary = title + " succeeded"
+		t.raise(kind+".succeeded", data)
+		if standing.Failing {
+			data.Summary, data.Action = title+" works again", "Nothing."
+			t.raise(noun(r.Kind)+".recovered", data)
+		}
+		standing.Failing = false
+	case run.Partial:
+		if standing.Reported != run.Partial {
+			data.Summary, data.Action = title+" finished with failed records", t.advice(r)
+			t.raise(kind+".partial", data)
+		}
+		// Failed rows are read again, so an extract without any has mended
+		// them. A load without any may just not have resent its rejections.
+		standing.Failing = standing.Failing || r.Kind == run.Extract
+	default:
+		data.Summary, data.Action = title+" failed", t.advice(r)
+		t.raise(kind+".failed", data)
+		standing.Failing = true
+	}
+	standing.Reported = r.Status
+}
+
+func noun(kind run.Kind) string {
+	if kind == run.Extract {
+		return "dataset"
+	}
+	return "stream"
+}
+
+func dedupKey(kind run.Kind, name string) string { return "waybill/" + noun(kind) + "/" + name }
+
+func describe(r *run.Run) alerts.Data {
+	data := alerts.Data{ProviderID: r.ProviderID, DatasetID: r.DatasetID, StreamID: r.StreamID, DedupKey: dedupKey(r.Kind, r.Subject())}
+	if r.Error != nil {
+		data.ErrorCode, data.Cause = r.Error.Code, r.Error.Message
+	}
+	encoded, _ := json.Marshal(r) // Its fields are all plain.
+	if r.Kind == run.Extract {
+		data.Extract = encoded
+	} else {
+		data.Load = encoded
+	}
+	return data
+}
+
+// advice says what to do about a run that did not succeed.
+func (t *txn) advice(r *run.Run) string {
+	failures := fmt.Sprintf("The failures are listed in the console and at /import/%ss/%s/errors.", r.Kind, r.ID)
+	again := fmt.Sprintf("The next run takes up what is left, or run `waybill run %s` now.", r.DatasetID)
+	switch {
+	case r.Status == run.Interrupted:
+		return "Find out why the process ended. Nothing is lost. " + again
+	case r.Kind == run.Load && t.Streams[r.StreamID] != nil && t.Subject(run.Load, r.StreamID).Breaker != nil:
+		return t.howToReset(r.StreamID)
+	case r.Status == run.Partial && r.Kind == run.Load:
+		return fmt.Sprintf("%s Rejected records are sent again when they change, or with `waybill load %s --resend rejected`; the rest stay owed.", failures, r.StreamID)
+	case r.Errored > 0:
+		return failures + " Mend their cause. " + again
+	}
+	return "Mend the cause. " + again
+}

@@ -1,0 +1,150 @@
+package pipeline
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+const (
+	// maxMessage bounds the stored text of an error, in bytes.
+	maxMessage = 2048
+	// maxRestarts keeps an extract that kills the process from doing so for ever.
+	maxRestarts = 3
+)
+
+func (s *setup) clean(text string) string { return run.Excerpt(s.Redact(text), maxMessage) }
+
+func (s *setup) cleanError(err error) *run.Error {
+	if err == nil {
+		return nil
+	}
+	cleaned := *run.AsError(err)
+	cleaned.Message = s.clean(cleaned.Message)
+	return &cleaned
+}
+
+func (s *setup) cleanFailures(failures []run.Failure) []run.Failure {
+	for i := range failures {
+		failures[i].Message = s.clean(failures[i].Message)
+	}
+	return failures
+}
+
+// finish ends a run that was under way, in one transaction with all that
+// follows from it: its events, the breaker and the next runs.
+func (t *txn) finish(r *control.Run, report run.Report, err error) {
+	r.Counts, r.Notices = report.Counts, report.Notices
+	t.PutFailures(r.ID, t.cleanFailures(report.Failures))
+	cause := t.cleanError(err)
+	status := run.Failed
+	switch {
+	case err == nil && r.Errored == 0:
+		status = run.Succeeded
+	case err == nil:
+		status, cause = run.Partial, partialCause(r, report.Failures[0])
+	case cause.Code == run.CodeCancelled:
+		status = run.Cancelled
+	case cause.Code == run.CodeInterrupted:
+		status = run.Interrupted
+	}
+
+	tripped := report.Tripped && !r.Probe && t.has(r.Kind, r.Subject())
+	if t.has(r.Kind, r.Subject()) {
+		if tripped {
+			t.trip(r, cause)
+		}
+		// The work of a run that was cut short is taken up again, unless
+		// somebody wanted it stopped.
+		again := !r.CancelRequested && (status == run.Interrupted || errors.Is(err, errStopping) && t.engine.serving())
+		for _, next := range t.queueNext(r, status, again) {
+			if status != run.Interrupted {
+				t.adopt(next)
+			}
+			if !slices.Contains(r.NextRuns, next.Ref()) {
+				r.NextRuns = append(r.NextRuns, next.Ref())
+			}
+		}
+	}
+	t.end(r, status, cause)
+	if tripped {
+		t.raiseTrip(&r.Run)
+	}
+}
+
+func partialCause(r *control.Run, first run.Failure) *run.Error {
+	blame, noun := run.BlameSource, "rows"
+	if r.Kind == run.Load {
+		noun = "records"
+		if first.Status != 0 || first.BatchID != "" {
+			blame = run.BlameDestination
+		}
+	}
+	return run.Errorf(blame, run.CodeRecordsFailed, "%d of %d %s failed. The first: %s", r.Errored, max(r.Processed, r.Errored), noun, first)
+}
+
+func (t *txn) queueNext(r *control.Run, status run.Status, again bool) (next []*control.Run) {
+	if r.Kind == run.Extract {
+		// An interrupted extract may have committed, so its loads follow too.
+		if r.Extract.Loads() && (status.Finished() || status == run.Interrupted) {
+			next = t.queueAfterExtract(r)
+		}
+		if again && t.engine.serving() && r.Restarts < maxRestarts {
+			options := r.Extract
+			options.AllowDeletes = false // It was given for the source as it was then.
+			restart := t.queueExtract(r.DatasetID, options, 0, r.Chain)
+			restart.Restarts = r.Restarts + 1
+			next = append(next, t.store(restart))
+		}
+		return next
+	}
+
+	switch {
+	case r.Probe:
+		return t.afterProbe(r, status)
+	case again && !r.Load.MarkDelivered:
+		options := r.Load
+		options.AllowDeletes = false
+		return append(next, t.queueLoad(r.StreamID, options, 0))
+	case status.Finished():
+		for _, follower := range t.followers[r.StreamID] {
+			if standing := t.Subject(run.Load, follower); standing.Waiting && t.whyNoLoad(standing) == nil {
+				next = append(next, t.queueLoad(follower, run.LoadOptions{}, 0))
+			}
+		}
+	}
+	return next
+}
+
+// end gives a run its final status, and raises its events.
+func (t *txn) end(r *control.Run, status run.Status, cause *run.Error) {
+	started := r.Status == run.Running
+	r.Status, r.Error, r.EndedAt, r.Node = status, cause, &t.now, ""
+	t.PutRun(r)
+	t.ended = append(t.ended, r)
+
+	standing := t.Subject(r.Kind, r.Subject())
+	if started || standing.Waiting {
+		standing.Last = &r.Run
+	}
+	if status.Finished() {
+		standing.LastSuccessAt = &t.now
+	}
+	if status != run.Cancelled && !r.Probe {
+		t.raiseRunEvents(&r.Run, standing)
+	}
+	t.PutSubject(standing)
+}
+
+// cancel ends a queued run, and asks a running one to stop.
+func (t *txn) cancel(r *control.Run, why *run.Error) {
+	if r.Status == run.Queued {
+		t.end(r, run.Cancelled, why)
+		return
+	}
+	r.CancelRequested = true
+	t.PutRun(r)
+	t.cancelled = append(t.cancelled, r.ID)
+}

@@ -1,0 +1,155 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// unknown refuses the name of a dataset, stream or source that the config lacks.
+func (s *setup) unknown(what, name string) error {
+	known := map[string][]string{
+		"source": slices.Sorted(maps.Keys(s.Sources)), "dataset": slices.Sorted(maps.Keys(s.Datasets)), "stream": slices.Sorted(maps.Keys(s.Streams)),
+	}[what]
+	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q%s", what, name, names.Hint(known, name))}
+}
+
+// Extract queues an extract of each dataset, or joins one that is queued.
+func (e *Engine) Extract(ctx context.Context, datasets []string, options run.ExtractOptions) (queued []run.Run, err error) {
+	err = e.update(ctx, func(t *txn) error {
+		for _, name := range datasets {
+			if t.Datasets[name] == nil {
+				return t.unknown("dataset", name)
+			}
+		}
+		for _, r := range t.queueExtracts(datasets, func(string) run.ExtractOptions { return options }) {
+			queued = append(queued, r.Run)
+		}
+		return nil
+	})
+	return queued, err
+}
+
+// Load queues a load, unless the stream is broken, paused or disabled.
+func (e *Engine) Load(ctx context.Context, stream string, options run.LoadOptions) (queued run.Run, err error) {
+	if options.MarkDelivered && (options.Resend != "" || len(options.RecordIDs) > 0) {
+		return queued, &run.Refusal{Code: run.CodeInvalidRequest, Message: "records cannot both be marked as delivered and be sent again; ask for one"}
+	}
+	var asOf uint64
+	if configured := e.Config().Streams[stream]; configured != nil && options.MarkDelivered {
+		dataset, err := e.options.Lake.Dataset(ctx, configured.Dataset)
+		if err != nil {
+			return queued, err
+		}
+		asOf = dataset.Seq
+	}
+	err = e.update(ctx, func(t *txn) error {
+		if t.Streams[stream] == nil {
+			return t.unknown("stream", stream)
+		}
+		if why := t.whyNoLoad(t.Subject(run.Load, stream)); why != nil {
+			return &run.Refusal{Code: why.Code, Message: why.Message}
+		}
+		r := t.queueLoad(stream, options, 0)
+		r.AsOf = asOf
+		queued = t.adopt(t.store(r)).Run
+		return nil
+	})
+	return queued, err
+}
+
+func unknownRun(ref run.Ref) error {
+	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q", ref.Kind, ref.ID)}
+}
+
+// Cancel ends a queued run, and asks a running one to stop.
+func (e *Engine) Cancel(ctx context.Context, ref run.Ref) (cancelled run.Run, err error) {
+	err = e.update(ctx, func(t *txn) error {
+		r := t.Run(ref.ID)
+		switch {
+		case r == nil || r.Kind != ref.Kind:
+			return unknownRun(ref)
+		case r.Status.Ended():
+			return &run.Refusal{Code: run.CodeAlreadyEnded, Message: fmt.Sprintf("the %s has already ended as %s", r.Kind, r.Status)}
+		}
+		t.cancel(r, errCancelled)
+		cancelled = r.Run
+		return nil
+	})
+	return cancelled, err
+}
+
+// ChangeStream resets a stream's breaker, or pauses or resumes it. Pausing
+// stops a load that is under way.
+func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.StreamChange) error {
+	return e.update(ctx, func(t *txn) error {
+		if t.Streams[stream] == nil {
+			return t.unknown("stream", stream)
+		}
+		standing := t.Subject(run.Load, stream)
+		if broken := change.IsCircuitBroken; broken != nil && *broken {
+			return &run.Refusal{Code: run.CodeInvalidRequest, Message: "only a failing destination sets the breaker; set is_paused to stop loads"}
+		} else if broken != nil && standing.Breaker != nil {
+			t.reset(standing, "by an operator")
+		}
+		if change.IsPaused == nil {
+			return nil
+		}
+		standing.Paused = *change.IsPaused
+		t.PutSubject(standing)
+		for _, r := range t.ActiveRunsOf(run.Load, stream) {
+			if standing.Paused {
+				t.cancel(r, t.whyNoLoad(standing))
+			}
+		}
+		return nil
+	})
+}
+
+// Run returns a run, having waited up to so long for it to end.
+func (e *Engine) Run(ctx context.Context, ref run.Ref, wait time.Duration) (run.Run, error) {
+	deadline := time.Now().Add(wait)
+	for {
+		e.mu.Lock()
+		changed := e.changed
+		e.mu.Unlock()
+		var r *control.Run
+		if err := e.view(ctx, func(tx *control.Tx) { r = tx.Run(ref.ID) }); err != nil {
+			return run.Run{}, err
+		}
+		if r == nil || r.Kind != ref.Kind {
+			return run.Run{}, unknownRun(ref)
+		}
+		left := time.Until(deadline)
+		if r.Status.Ended() || left <= 0 {
+			e.showProgress(&r.Run)
+			return r.Run, nil
+		}
+		select {
+		case <-changed:
+		case <-time.After(min(left, pollInterval)):
+		case <-ctx.Done():
+			return run.Run{}, context.Cause(ctx)
+		}
+	}
+}
+
+// Runs lists runs, newest first, and returns the Before of the next page or 0.
+func (e *Engine) Runs(ctx context.Context, filter control.RunFilter, page control.Page) (runs []run.Run, next int64, err error) {
+	err = e.view(ctx, func(tx *control.Tx) {
+		stored, more := tx.Runs(filter, page)
+		for _, r := range stored {
+			e.showProgress(&r.Run)
+			if runs = append(runs, r.Run); more {
+				next = r.Seq
+			}
+		}
+	})
+	return runs, next, err
+}

@@ -1,0 +1,156 @@
+package pipeline
+
+import (
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// newID returns a UUID that sorts by time. It fails only if the system has no
+// source of randomness, in which case the standard library ends the process.
+func newID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// joinOrCreate returns the queued run that a new request can join, or else a
+// new one. So however many triggers come during a run, one more follows it.
+func (t *txn) joinOrCreate(kind run.Kind, subject string, trigger int64, joins func(*control.Run) bool) (r *control.Run, joined bool) {
+	for _, r := range t.ActiveRunsOf(kind, subject) {
+		if r.Status == run.Queued && joins(r) {
+			return r, true
+		}
+	}
+	r = &control.Run{
+		Run: run.Run{ID: newID(), Kind: kind, DatasetID: subject, Status: run.Queued, SubmittedAt: t.now, Counts: run.NoCounts(kind)},
+		Seq: t.NextRunSeq(), TriggerSeq: trigger,
+	}
+	if kind == run.Load {
+		r.StreamID, r.DatasetID = subject, t.Streams[subject].Dataset
+	}
+	if trigger == 0 {
+		r.TriggerSeq = r.Seq
+	}
+	r.ProviderID, r.WaitsUpTo = t.provider(r.DatasetID), r.Seq
+	return r, false
+}
+
+func (t *txn) store(r *control.Run) *control.Run {
+	t.PutRun(r)
+	t.hasWork = true
+	return r
+}
+
+// adopt lets a process that is not a server start a run. Others that it finds
+// queued stay so, since a command must not do what it was not asked to.
+func (t *txn) adopt(r *control.Run) *control.Run {
+	if e := t.engine; !e.serving() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.adopted[r.ID] = true
+	}
+	return r
+}
+
+// queueExtract queues one, as part of a trigger or as its own if that is 0.
+func (t *txn) queueExtract(dataset string, options run.ExtractOptions, trigger int64, chain []string) *control.Run {
+	r, joined := t.joinOrCreate(run.Extract, dataset, trigger, func(r *control.Run) bool { return r.Extract.Loads() == options.Loads() })
+	if joined {
+		options, chain = options.Merge(r.Extract), slices.Compact(slices.Sorted(slices.Values(slices.Concat(chain, r.Chain))))
+	}
+	r.Extract, r.Chain = options, chain
+	return t.store(r)
+}
+
+// queueExtracts queues several as one trigger.
+func (t *txn) queueExtracts(datasets []string, options func(dataset string) run.ExtractOptions) (queued []*control.Run) {
+	trigger := t.NextRunSeq()
+	for _, name := range t.childrenFirst(datasets) {
+		queued = append(queued, t.adopt(t.queueExtract(name, options(name), trigger, nil)))
+	}
+	return queued
+}
+
+func (t *txn) queueLoad(stream string, options run.LoadOptions, trigger int64) *control.Run {
+	r, joined := t.joinOrCreate(run.Load, stream, trigger, func(r *control.Run) bool {
+		return !r.Probe && !r.Load.MarkDelivered && !options.MarkDelivered
+	})
+	if joined {
+		options = options.Merge(r.Load)
+		// It now carries newer records, whose parents it should wait for. A
+		// server lets that happen once, or a busy parent would starve it.
+		if !r.Deferred || !t.engine.serving() {
+			r.WaitsUpTo, r.Deferred = t.NextRunSeq()-1, true
+		}
+	}
+	r.Load = options
+	return t.store(r)
+}
+
+func (t *txn) queueProbe(stream string) *control.Run {
+	r, _ := t.joinOrCreate(run.Load, stream, 0, func(r *control.Run) bool { return r.Probe })
+	r.Probe = true
+	return t.store(r)
+}
+
+// queueAfterExtract queues what follows an extract: the extracts that its
+// streams come after, and then their loads.
+func (t *txn) queueAfterExtract(r *control.Run) (queued []*control.Run) {
+	var loads []string
+	chain := append(slices.Clone(r.Chain), r.DatasetID)
+	for _, stream := range t.StreamsOf(r.DatasetID) {
+		standing := t.Subject(run.Load, stream.Name)
+		if probe := t.probeIfDue(standing); probe != nil {
+			queued = append(queued, probe)
+		}
+		if t.whyNoLoad(standing) != nil {
+			continue
+		}
+		loads = append(loads, stream.Name)
+		for _, earlier := range t.earlier(stream) {
+			if !slices.Contains(chain, earlier.Dataset) {
+				queued = append(queued, t.queueExtract(earlier.Dataset, run.ExtractOptions{}, 0, chain))
+			}
+		}
+	}
+	for _, stream := range loads {
+		queued = append(queued, t.queueLoad(stream, run.LoadOptions{}, r.TriggerSeq))
+	}
+	return queued
+}
+
+// whyNoLoad returns what stops a stream's loads, or nil.
+func (t *txn) whyNoLoad(s *control.Subject) *run.Error {
+	switch {
+	case !t.Streams[s.Name].IsEnabled:
+		return run.Errorf(run.BlameConfig, run.CodeStreamDisabled, "stream %q is disabled; set is_enabled: true in the config", s.Name)
+	case s.Paused:
+		return run.Errorf(run.BlameConfig, run.CodeStreamPaused, "stream %q is paused; run `waybill resume %[1]s`", s.Name)
+	case s.Breaker != nil:
+		return run.Errorf(run.BlameDestination, run.CodeCircuitBroken,
+			"the circuit breaker of stream %q is set (%s); mend the destination, then run `waybill reset %[1]s`", s.Name, s.Breaker.Cause.Message)
+	}
+	return nil
+}
+
+// whyWait returns the failure of a stream that this one comes after, or nil.
+func (t *txn) whyWait(stream string) *run.Error {
+	failed := func(s *control.Subject) bool { return s.Last != nil && !s.Last.Status.Finished() }
+	for _, earlier := range t.earlier(t.Streams[stream]) {
+		var why string
+		switch s := t.Subject(run.Load, earlier.Name); {
+		case s.Breaker != nil:
+			why = "whose circuit breaker is set"
+		case s.Paused:
+			why = "which is paused"
+		case failed(s):
+			why = "whose last load did not finish"
+		case earlier.Dataset != t.Streams[stream].Dataset && failed(t.Subject(run.Extract, earlier.Dataset)):
+			why = "whose dataset's last extract did not finish"
+		default:
+			continue
+		}
+		return run.Errorf(run.BlameConfig, run.CodeWaitingForStream, "stream %q comes after %q, %s; it loads as soon as that one has", stream, earlier.Name, why)
+	}
+	return nil
+}

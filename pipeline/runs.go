@@ -1,0 +1,134 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Why a run's context ends.
+var (
+	errCancelled = run.Errorf(run.BlameWaybill, run.CodeCancelled, "it was cancelled")
+	errStopping  = run.Errorf(run.BlameWaybill, run.CodeCancelled, "Waybill was told to stop; the next run takes up what is left")
+	errLeaseLost = run.Errorf(run.BlameWaybill, run.CodeInterrupted, "this node lost touch with the control store, and another takes over")
+)
+
+// stopGrace is how long requests in flight get once their load is called off.
+const stopGrace = 5 * time.Second
+
+func (e *Engine) doRun(t *task) error {
+	var r *control.Run
+	var s *setup
+	var ackURL string
+	err := e.update(t.ctx, func(tx *txn) error {
+		if r, s = tx.Run(t.ID), tx.setup; r == nil || r.Status != run.Queued || !tx.holdsLease(t.node) {
+			return errNotNow
+		}
+		b := e.newBoard(s, t.node, tx.ActiveRuns(), tx.Inboxes())
+		if i := slices.IndexFunc(b.queued, func(a control.Active) bool { return a.ID == r.ID }); i < 0 || !b.ready(b.queued[i]) {
+			return errNotNow
+		}
+		ackURL = tx.publicURL()
+		tx.start(r, t.node)
+		return nil
+	})
+	if err != nil || r.Status != run.Running {
+		return err
+	}
+
+	report := run.Report{Counts: run.NoCounts(r.Kind)}
+	failure := run.Protect(func() (err error) {
+		if r.Kind == run.Extract {
+			report, err = e.runExtract(t, s, r)
+		} else {
+			report, err = e.runLoad(t, s, r, ackURL)
+		}
+		return err
+	})
+	if failure != nil && t.ctx.Err() != nil && !report.Tripped {
+		failure = context.Cause(t.ctx)
+	}
+	// If this fails the run is left as an orphan, and is recovered as one.
+	return e.update(t.ctx, func(tx *txn) error {
+		if r = tx.Run(t.ID); r != nil && r.Status == run.Running && r.Node == t.node {
+			tx.finish(r, report, failure)
+		}
+		return nil
+	})
+}
+
+// start claims a ready run, or calls it off if its stream may not load.
+func (t *txn) start(r *control.Run, node string) {
+	if r.Kind == run.Load {
+		standing := t.Subject(run.Load, r.StreamID)
+		why := t.whyNoLoad(standing)
+		if r.Probe && why != nil && why.Code == run.CodeCircuitBroken {
+			why = nil
+		}
+		if why == nil && !r.Load.MarkDelivered {
+			why = t.whyWait(r.StreamID)
+			if standing.Waiting != (why != nil) {
+				standing.Waiting = why != nil
+				t.PutSubject(standing)
+			}
+		}
+		if why != nil {
+			t.end(r, run.Cancelled, why)
+			return
+		}
+	}
+	r.Status, r.Node, r.StartedAt = run.Running, node, &t.now
+	t.PutRun(r)
+}
+
+func (e *Engine) runExtract(t *task, s *setup, r *control.Run) (run.Report, error) {
+	job := e.extractJob(s, r.DatasetID)
+	job.Options, job.Progress = r.Extract, func(counts run.Counts) { t.counts.Store(&counts) }
+	late := run.Errorf(run.BlameSource, run.CodeTimeout, "the extract took longer than the dataset's timeout of %s; nothing was changed", job.Dataset.Timeout)
+	ctx, cancel := context.WithCancelCause(t.ctx)
+	defer cancel(nil)
+	defer e.clock.AfterFunc(job.Dataset.Timeout, func() { cancel(late) }).Stop()
+	report, err := job.Run(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), late) {
+		err = late
+	}
+	return report, err
+}
+
+func (e *Engine) runLoad(t *task, s *setup, r *control.Run, ackURL string) (report run.Report, err error) {
+	report.Counts = run.NoCounts(run.Load)
+	if err := e.applyAcks(t, s, r.StreamID); err != nil {
+		return report, err
+	}
+	job := e.loadJob(s, r.StreamID)
+	if d := s.Destinations[job.Stream.Destination]; d.SendsFiles() && d.Artifacts == "" && !e.serving() && !r.Load.MarkDelivered {
+		return report, run.Errorf(run.BlameConfig, run.CodeServerNeeded,
+			"%s: receivers download the batch files of destination %q from Waybill, which is not serving; start `waybill serve`, or set artifacts to a bucket", s.At("destinations", d.Name, "format"), d.Name)
+	}
+	job.Options, job.Probe, job.Grace = r.Load, r.Probe, stopGrace
+	job.Progress = func(counts run.Counts) { t.counts.Store(&counts) }
+	if job.ID, err = uuid.Parse(r.ID); err != nil {
+		return report, err
+	}
+	job.AsOf = r.AsOf
+	if observe := e.options.OnRequest; observe != nil {
+		job.Observe = func(outcome destinations.Outcome, took time.Duration) { observe(job.Stream.Destination, outcome, took) }
+	}
+	if ackURL != "" {
+		tokens, err := e.options.Keys.AckTokens()
+		if err != nil {
+			return report, err
+		}
+		job.AckTarget = func(batch uuid.UUID) (string, string) {
+			return ackURL + "/import/batches/" + batch.String() + "/acknowledgements", tokens.Make(r.StreamID, batch.String())
+		}
+	}
+	return job.Run(t.ctx)
+}
