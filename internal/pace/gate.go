@@ -42,11 +42,10 @@ func (g *Gate) Enter(ctx context.Context, records int) error {
 		return ctx.Err()
 	}
 	for ctx.Err() == nil {
-		wait := g.admit(records)
-		if wait <= 0 {
+		if g.admit(records) {
 			return nil
 		}
-		timer := g.clock.NewTimer(wait)
+		timer := g.clock.NewTimer(g.clock.Until(g.OpensAt()))
 		select {
 		case <-timer.Chan():
 		case <-ctx.Done():
@@ -60,19 +59,19 @@ func (g *Gate) Enter(ctx context.Context, records int) error {
 // slack is how late a timer may fire without lowering the rate.
 const slack = 5 * time.Millisecond
 
-// admit lets a request start, or says how long to wait before asking again.
-func (g *Gate) admit(records int) time.Duration {
+// admit lets a request start if the gate is open.
+func (g *Gate) admit(records int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.clock.Now()
-	if wait := max(g.heldUntil.Sub(now), g.nextStart.Sub(now)); wait > 0 {
-		return wait
+	if now.Before(g.opensAt()) {
+		return false
 	}
 	if now.Sub(g.nextStart) > slack {
 		g.nextStart = now
 	}
 	g.nextStart = g.nextStart.Add(max(share(records, g.limits.RecordsPerMinute), share(1, g.limits.RequestsPerMinute)))
-	return 0
+	return true
 }
 
 func share(n, perMinute int) time.Duration {
@@ -92,4 +91,18 @@ func (g *Gate) Hold(d time.Duration) {
 	if until := g.clock.Now().Add(d); until.After(g.heldUntil) {
 		g.heldUntil = until
 	}
+}
+
+// OpensAt returns when the next request may start.
+func (g *Gate) OpensAt() time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.opensAt()
+}
+
+func (g *Gate) opensAt() time.Time {
+	if g.heldUntil.After(g.nextStart) {
+		return g.heldUntil
+	}
+	return g.nextStart
 }
