@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"encoding/binary"
-	"sync"
 	"sync/atomic"
 
 	"github.com/google/uuid"
@@ -31,10 +30,9 @@ type window struct {
 	held    []bool // whether the destination may have had the record before
 	data    []byte
 	batches []batch
-	unsent  atomic.Int64 // batches
+	unsent  atomic.Int64   // batches
+	spare   chan<- *window // where it goes to be used again
 }
-
-var windows = sync.Pool{New: func() any { return new(window) }}
 
 // batch is the records of one request: a span of a window.
 type batch struct {
@@ -48,7 +46,10 @@ type batch struct {
 func (w *window) done() {
 	if w.unsent.Add(-1) == 0 {
 		w.updates, w.records, w.held, w.data, w.batches = w.updates[:0], w.records[:0], w.held[:0], w.data[:0], w.batches[:0]
-		windows.Put(w)
+		select {
+		case w.spare <- w:
+		default:
+		}
 	}
 }
 
@@ -93,11 +94,22 @@ type marker struct {
 	batching
 	senders *senders
 	window  *window
+	spare   chan *window
 	now     int64
 }
 
 func newMarker(s *session, senders *senders) *marker {
-	return &marker{session: s, batching: newBatching(s.destination()), senders: senders, window: windows.Get().(*window)}
+	m := &marker{session: s, batching: newBatching(s.destination()), senders: senders, spare: make(chan *window, 2)}
+	m.openWindow()
+	return m
+}
+
+func (m *marker) openWindow() {
+	select {
+	case m.window = <-m.spare:
+	default:
+		m.window = &window{spare: m.spare}
+	}
 }
 
 func (m *marker) add(ctx context.Context, c *lake.Candidate, v *verdict) error {
@@ -143,8 +155,8 @@ func (m *marker) flush(ctx context.Context) error {
 	if err := m.ledger.Mark(lasting, w.updates); err != nil {
 		return err
 	}
-	m.window = windows.Get().(*window)
 	m.senders.take(w)
+	m.openWindow()
 	if m.Probe {
 		return errEnough
 	}

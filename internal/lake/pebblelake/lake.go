@@ -54,7 +54,11 @@ func Open(dir string, o Options) (*Lake, error) {
 		Logger:             logger{},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          8 << 20,
-		MemTableSize:       16 << 20,
+		MemTableSize:       8 << 20,
+		// Outcomes come a little out of order, so a ledger's flushes overlap at
+		// their ends. That alone is not worth a compaction.
+		L0CompactionThreshold: 8,
+		L0StopWritesThreshold: 100,
 	}
 	options.Levels[0].BlockSize = 32 << 10
 	options.TargetFileSizes[0] = 16 << 20

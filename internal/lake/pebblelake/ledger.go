@@ -2,7 +2,6 @@ package pebblelake
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -27,6 +26,7 @@ type ledger struct {
 	pending map[uint64]int // unrecorded entries, by the write number of their mark
 	filer   filer
 	journal []byte
+	batch   *pebble.Batch // kept for its buffer
 }
 
 // Ledger implements lake.Lake.
@@ -57,8 +57,11 @@ func (l *ledger) write(fill func(*pebble.Batch) error) error {
 		return err
 	}
 	l.writes++
-	batch := l.lake.db.NewBatch()
-	defer batch.Close()
+	if l.batch == nil {
+		l.batch = l.lake.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
+	}
+	batch := l.batch
+	defer batch.Reset()
 	if err := errors.Join(fill(batch), batch.Set(prefix(kindWrites, l.name), strconv.AppendUint(nil, l.writes, 10), nil)); err != nil {
 		return err
 	}
@@ -70,14 +73,10 @@ func (l *ledger) Mark(_ context.Context, updates []lake.Update) error {
 		return nil
 	}
 	return l.write(func(batch *pebble.Batch) error {
-		l.journal = l.journal[:0]
-		var entry []byte
 		for i := range updates {
-			u := &updates[i]
-			u.Entry.Filing.Mark = l.writes
-			entry = lake.AppendEntry(entry[:0], &u.Entry)
-			l.journal = appendSized(appendSized(l.journal, u.ID), entry)
+			updates[i].Entry.Filing.Mark = l.writes
 		}
+		l.journal = appendJournal(l.journal[:0], updates)
 		l.pending[l.writes] = len(updates)
 		return batch.Set(numbered(prefix(kindJournal, l.name), l.writes), l.journal, nil)
 	})
@@ -120,7 +119,7 @@ func (l *ledger) Advance(_ context.Context, stream lake.Stream) error {
 func (l *ledger) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closed, l.journal = true, nil
+	l.closed, l.journal, l.batch = true, nil, nil
 	if len(l.pending) == 0 {
 		return nil
 	}
@@ -128,58 +127,5 @@ func (l *ledger) Close() error {
 		return err
 	}
 	clear(l.pending)
-	return nil
-}
-
-// foldJournal files a stream's marked entries that were never recorded.
-func (l *Lake) foldJournal(stream string) error {
-	journals, err := newCursor(l.db, prefix(kindJournal, stream))
-	if err != nil {
-		return err
-	}
-	defer journals.close()
-	return each(journals, nil, func(number []byte) error {
-		batch := l.db.NewBatch()
-		defer batch.Close()
-		err := l.foldMark(batch, stream, binary.BigEndian.Uint64(number), journals.value())
-		if err := errors.Join(err, batch.Delete(journals.iter.Key(), nil)); err != nil {
-			return err
-		}
-		return batch.Commit(pebble.Sync)
-	})
-}
-
-func (l *Lake) foldMark(batch *pebble.Batch, stream string, mark uint64, journal []byte) error {
-	entries, err := newCursor(l.db, prefix(kindEntry, stream))
-	if err != nil {
-		return err
-	}
-	defer entries.close()
-	filer := newFiler(stream)
-	for len(journal) > 0 {
-		var id, encoded []byte
-		if id, journal, err = cutSized(journal); err != nil {
-			return err
-		}
-		if encoded, journal, err = cutSized(journal); err != nil {
-			return err
-		}
-		var stored, marked lake.Entry
-		var written uint64
-		entries.rewind()
-		value, err := entries.find(id)
-		if value != nil {
-			written, err = decodeStoredEntry(value, &stored)
-		}
-		if err := errors.Join(err, lake.DecodeEntry(encoded, &marked)); err != nil {
-			return err
-		}
-		if written < mark {
-			marked.Filing = stored.Filing
-			if err := filer.file(batch, string(id), &marked, mark); err != nil {
-				return err
-			}
-		}
-	}
 	return nil
 }

@@ -32,10 +32,10 @@ var le = binary.LittleEndian
 // sorter turns rows into sorted runs. One buffer fills while the other is
 // sorted and written; a dataset that fits in one never touches the disk.
 type sorter struct {
-	create func() (vfs.File, error)
+	create func() (vfs.File, string, error)
 
 	filling, spilling *buffer
-	spilled           chan error // nil unless a spill is under way
+	spilled           background
 
 	file vfs.File
 	out  *bufio.Writer
@@ -64,7 +64,7 @@ func lead(id []byte) uint64 {
 	return binary.BigEndian.Uint64(first[:])
 }
 
-func newSorter(create func() (vfs.File, error)) *sorter {
+func newSorter(create func() (vfs.File, string, error)) *sorter {
 	return &sorter{create: create, filling: new(buffer), spilling: new(buffer)}
 }
 
@@ -95,29 +95,19 @@ func (s *sorter) add(row *lake.Row) error {
 }
 
 func (s *sorter) spill() (err error) {
-	if err := s.wait(); err != nil {
+	if err := s.spilled.wait(); err != nil {
 		return err
 	}
 	if s.file == nil {
-		if s.file, err = s.create(); err != nil {
+		if s.file, _, err = s.create(); err != nil {
 			return err
 		}
 		s.out = bufio.NewWriterSize(s.file, 256<<10)
 	}
 	s.filling, s.spilling = s.spilling, s.filling
-	done := make(chan error, 1)
-	s.spilled = done
-	go func() { done <- s.write(s.spilling) }()
+	full := s.spilling
+	s.spilled.start(func() error { return s.write(full) })
 	return nil
-}
-
-func (s *sorter) wait() error {
-	done := s.spilled
-	if done == nil {
-		return nil
-	}
-	s.spilled = nil
-	return <-done
 }
 
 // write sorts a buffer into the next run, and empties it.
@@ -147,7 +137,7 @@ func (s *sorter) write(b *buffer) error {
 
 // finish sorts the last rows, and returns what the runs can be read from.
 func (s *sorter) finish() (io.ReaderAt, error) {
-	if err := s.wait(); err != nil {
+	if err := s.spilled.wait(); err != nil {
 		return nil, err
 	}
 	last := s.filling
@@ -162,7 +152,7 @@ func (s *sorter) finish() (io.ReaderAt, error) {
 }
 
 func (s *sorter) close() {
-	_ = s.wait() // The rows are being thrown away.
+	_ = s.spilled.wait() // The rows are being thrown away.
 	if s.file != nil {
 		_ = s.file.Close()
 	}

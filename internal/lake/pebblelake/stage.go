@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -25,9 +26,10 @@ type stage struct {
 	snapshot *pebble.Snapshot
 	base     storedDataset
 
-	sorter *sorter
-	runs   io.ReaderAt
-	files  []string // made in the staging folder
+	sorter  *sorter
+	runs    io.ReaderAt
+	filesMu sync.Mutex
+	files   []string // made in the staging folder
 
 	deleteMissing bool
 	diff          lake.Diff
@@ -49,14 +51,16 @@ func (l *Lake) Stage(_ context.Context, dataset string) (lake.Stage, error) {
 	return s, nil
 }
 
-func (s *stage) createFile() (vfs.File, error) {
+func (s *stage) createFile() (vfs.File, string, error) {
 	path := filepath.Join(s.lake.stagingDir(), uuid.NewString())
+	s.filesMu.Lock()
 	s.files = append(s.files, path)
+	s.filesMu.Unlock()
 	file, err := s.lake.options.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return &sparingFile{File: file, lake: s.lake}, nil
+	return &sparingFile{File: file, lake: s.lake}, path, nil
 }
 
 // sparingFile stops short of filling the disk that Pebble's log is on.
