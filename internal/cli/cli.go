@@ -75,7 +75,7 @@ func Run(ctx context.Context, args []string, env Environment) int {
 		p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand(),
 		p.statusCommand(), p.planCommand(), p.explainCommand(), p.checkCommand(),
 		p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(),
-		p.versionCommand(),
+		p.demoCommand(), p.versionCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(env.Stdout)

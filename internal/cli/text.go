@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -53,4 +54,14 @@ func table(w io.Writer, rows [][]string) {
 		fmt.Fprintln(aligned, strings.Join(row, "\t"))
 	}
 	_ = aligned.Flush() // As with every other line, a closed output is not reported.
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@%+=,-]+$`)
+
+// shellWord quotes a word for a command that the user may paste.
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(printableLines(word), "'", `'\''`) + "'"
 }
