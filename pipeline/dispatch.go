@@ -103,6 +103,7 @@ func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error
 		return false, nil
 	}
 	s := e.setup.Load()
+	alerting = alerting && !e.defersToServer(found.nodes)
 	if e.hasOrphans(s, found) || len(s.known(found.due)) > 0 {
 		err := e.update(ctx, func(t *txn) error {
 			t.recoverOrphans()
@@ -119,16 +120,8 @@ func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error
 
 	var anywhere, here []jobs.Job
 	b := e.newBoard(s, e.node.Load().id, found.runs, found.inboxes)
-	for _, r := range b.queued {
-		if !b.ready(r) {
-			continue
-		}
-		if job := (jobs.Job{Kind: jobs.Run, ID: r.ID}); b.bound(r) {
-			here = append(here, job)
-		} else {
-			anywhere = append(anywhere, job)
-		}
-		b.occupy(r, b.node)
+	if e.lakeIsBack(ctx) {
+		anywhere, here = b.startable(e.options.Queue != nil)
 	}
 	for _, inbox := range found.inboxes {
 		if e.serving() && s.Streams[inbox.Stream] != nil && !b.busy[subject{run.Load, inbox.Stream}] {
@@ -141,15 +134,9 @@ func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error
 		}
 	}
 	acted = len(anywhere)+len(here) > 0
-	if e.options.Queue == nil {
-		here = append(anywhere, here...)
-	} else if len(anywhere) > 0 {
-		err = e.options.Queue.Offer(ctx, anywhere)
-	}
-	for _, job := range here {
-		if t := e.begin(job); t != nil {
-			go e.carryOut(t)
-		}
+	unshared, err := e.offer(ctx, anywhere)
+	for _, job := range append(unshared, here...) {
+		e.take(job)
 	}
 	return acted, err
 }

@@ -48,6 +48,8 @@ type Options struct {
 	PublicURL string
 	// Shared is true if other processes work on the same state.
 	Shared bool
+	// Lease is how long a silent node of a shared state keeps its work; 0 is 20 s.
+	Lease time.Duration
 	// Queue, if not nil, shares a server's jobs with the other nodes.
 	Queue jobs.Queue
 	// Tidy, if not nil, removes what has expired outside the control store.
@@ -71,10 +73,14 @@ type Engine struct {
 	setup   atomic.Pointer[setup]
 	node    atomic.Pointer[node]
 
+	remote   remoteLake                // nil for a lake in a folder
+	outageAt atomic.Pointer[time.Time] // when the lake last did not answer; nil once it has
+
 	wake      chan struct{}
 	stopLoops context.CancelFunc
 	loops     sync.WaitGroup
 	stepMu    sync.Mutex
+	offers    map[jobs.Job]offering // under stepMu
 	workers   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -83,6 +89,8 @@ type Engine struct {
 	draining bool
 	changed  chan struct{} // closed and replaced whenever a task ends
 	backlogs map[string]backlog
+	// complaints says when each kind of failure was last logged.
+	complaints map[string]time.Time
 }
 
 // Start joins the state, recovers what dead processes left, and begins to
@@ -97,6 +105,12 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		adopted:  map[string]bool{},
 		changed:  make(chan struct{}),
 		backlogs: map[string]backlog{},
+
+		complaints: map[string]time.Time{},
+	}
+	if options.Shared {
+		e.remote, _ = options.Lake.(remoteLake)
+		e.options.Lake = fencedLake{options.Lake, e}
 	}
 	e.sender = alerts.NewSender(options.Keys.Signing, e.now)
 	if err := e.Reload(ctx, options.Config); err != nil {
@@ -108,14 +122,15 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 	loops, stop := context.WithCancel(context.WithoutCancel(ctx))
 	e.stopLoops = stop
 	if options.Queue != nil {
-		if err := options.Queue.Start(context.WithoutCancel(ctx), e.work); err != nil {
+		if err := options.Queue.Start(context.WithoutCancel(ctx), e.take); err != nil {
 			stop()
 			return nil, errors.Join(err, e.leave())
 		}
 	}
 	e.loops.Go(func() { e.dispatchLoop(loops) })
 	if options.Shared {
-		e.loops.Go(func() { e.heartbeatLoop(loops) })
+		e.loops.Go(func() { e.everyHeartbeat(loops, "the lease could not be renewed", e.renew) })
+		e.loops.Go(func() { e.everyHeartbeat(loops, "progress could not be shared", e.shareProgress) })
 	}
 	if e.serving() {
 		e.loops.Go(func() { e.tidyLoop(loops) })
@@ -129,22 +144,15 @@ func (e *Engine) Stop(ctx context.Context) error {
 	e.mu.Lock()
 	e.draining = true
 	e.mu.Unlock()
-	self := e.node.Load()
 	stop := context.AfterFunc(ctx, func() { e.node.Load().end(errStopping) })
+	e.leaveQueue()
 	e.workers.Wait()
 	stop()
 	e.stopLoops()
 	e.loops.Wait()
-	self.end(errStopping)
-
-	var err error
-	if e.options.Queue != nil {
-		lasting, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		defer cancel()
-		err = e.options.Queue.Stop(lasting)
-	}
+	e.node.Load().end(errStopping) // Only now is it sure not to join again.
 	e.setup.Load().closeUnlessIn(nil)
-	return errors.Join(err, e.leave())
+	return e.leave()
 }
 
 // Config returns the config in force.
@@ -178,7 +186,13 @@ func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
 	t := &txn{setup: e.setup.Load(), engine: e}
 	err := e.options.Control.Update(ctx, func(tx *control.Tx) error {
 		t.Tx, t.now = tx, e.now()
-		return work(t)
+		if err := work(t); err != nil {
+			return err
+		}
+		for _, r := range t.ended {
+			t.handOver(r)
+		}
+		return nil
 	})
 	if err != nil {
 		return err
@@ -218,8 +232,19 @@ func (e *Engine) announce(r *run.Run) {
 }
 
 // complain logs a failure of the engine's own work, which is tried again later.
+// An outage makes the same one fail every second, so each is logged now and then.
 func (e *Engine) complain(what string, err error) {
-	if err != nil && !errors.Is(err, context.Canceled) {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return
+	}
+	e.mu.Lock()
+	now := e.now()
+	fresh := now.Sub(e.complaints[what]) > 10*time.Second
+	if fresh {
+		e.complaints[what] = now
+	}
+	e.mu.Unlock()
+	if fresh {
 		e.log.Error(what, "error", e.Config().Redact(err.Error()))
 	}
 }

@@ -2,19 +2,13 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"time"
+
+	"github.com/jonboulle/clockwork"
 
 	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
-)
-
-const (
-	heartbeat = 2 * time.Second
-	// lease is how long a silent node keeps its work.
-	lease = 20 * time.Second
 )
 
 // node is this process's identity in the control store. Its context ends when
@@ -23,26 +17,39 @@ type node struct {
 	id  string
 	ctx context.Context
 	end context.CancelCauseFunc
+	// watchdog ends a node of a shared state that fails to renew its lease.
+	watchdog clockwork.Timer
 }
 
 // join registers the process, and recovers the work of those that are gone.
 func (e *Engine) join(ctx context.Context) error {
 	self := &node{id: newID()}
 	self.ctx, self.end = context.WithCancelCause(context.Background())
+	if e.options.Shared {
+		self.watchdog = e.clock.AfterFunc(e.patience(), func() { self.end(errLeaseLost) })
+		context.AfterFunc(self.ctx, func() { self.watchdog.Stop() })
+	}
 	e.node.Store(self)
-	return e.update(ctx, func(t *txn) error {
-		t.AddNode(self.id, e.options.PublicURL, t.now.Add(lease))
+	err := e.update(ctx, func(t *txn) error {
+		t.AddNode(self.id, e.options.PublicURL, t.now.Add(e.lease()))
 		t.recoverOrphans()
 		return nil
 	})
+	if err != nil {
+		self.end(errLeaseLost)
+	}
+	return err
 }
 
-// leave gives up the node, and the runs that only it would have started.
+// leave gives up the node, and the runs that no server would start.
 func (e *Engine) leave() error {
 	return e.update(context.Background(), func(t *txn) error {
 		t.RemoveNode(e.node.Load().id)
+		if t.publicURL() != "" {
+			return nil
+		}
 		for _, active := range e.newBoard(t.setup, "", t.ActiveRuns(), nil).queued {
-			if r := t.Run(active.ID); r != nil && !e.serving() {
+			if r := t.Run(active.ID); r != nil {
 				t.end(r, run.Cancelled, errStopping)
 			}
 		}
@@ -68,59 +75,39 @@ func (t *txn) publicURL() string {
 	return ""
 }
 
-// heartbeatLoop renews the lease, shares the progress of this node's runs, and
-// learns which of them another node was asked to cancel.
-func (e *Engine) heartbeatLoop(ctx context.Context) {
-	renewed := e.clock.Now()
-	for {
-		select {
-		case <-e.clock.After(heartbeat):
-		case <-ctx.Done():
-			return
-		}
-		self, asked := e.node.Load(), e.clock.Now()
-		var held bool
-		beat, cancel := context.WithTimeout(ctx, lease/4)
-		err := e.options.Control.Update(beat, func(tx *control.Tx) error {
-			held = !errors.Is(context.Cause(self.ctx), errLeaseLost) && tx.RenewNode(self.id, e.now().Add(lease))
-			e.shareProgress(tx, self.id)
-			return nil
-		})
-		cancel()
-		switch {
-		case err == nil && held:
-			renewed = asked
-		case err == nil && !e.isDraining():
-			self.end(errLeaseLost)
-			e.log.Warn("this node was given up for dead; it drops its work and joins again")
-			e.complain("this node could not join again", e.join(ctx))
-			renewed = asked
-		case e.clock.Since(renewed) > lease/2+heartbeat: // Stop sending before anybody else may start.
-			self.end(errLeaseLost)
-		}
-		e.complain("the lease could not be renewed", err)
-	}
-}
-
 func (e *Engine) isDraining() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.draining
 }
 
-func (e *Engine) shareProgress(tx *control.Tx, self string) {
-	for _, active := range tx.ActiveRuns() {
-		if active.Node != self {
-			continue
-		}
-		if r := tx.Run(active.ID); r != nil {
-			e.showProgress(&r.Run)
-			tx.PutRun(r)
-			if r.CancelRequested {
-				e.callOff(r.ID)
-			}
+// shareProgress stores how far this node's runs are, and learns which of them
+// another node was asked to cancel.
+func (e *Engine) shareProgress(ctx context.Context) error {
+	var here []*task
+	e.mu.Lock()
+	for _, t := range e.working {
+		if t.Kind == jobs.Run {
+			here = append(here, t)
 		}
 	}
+	e.mu.Unlock()
+	if len(here) == 0 {
+		return nil
+	}
+	return e.update(ctx, func(tx *txn) error {
+		for _, t := range here {
+			if r := tx.Run(t.ID); r != nil && r.Node == t.node {
+				e.showProgress(&r.Run)
+				tx.PutRun(r)
+				tx.handOver(r)
+				if r.CancelRequested {
+					tx.cancelled = append(tx.cancelled, r.ID)
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // showProgress gives a run that is under way here its latest counts.

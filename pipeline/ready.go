@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -98,7 +99,19 @@ func (b *board) waitsForChild(r control.Active) bool {
 	return false
 }
 
-// bound reports whether a ready run can start on this node only.
-func (b *board) bound(r control.Active) bool {
-	return r.Kind == run.Load && b.hosts[b.Streams[r.Subject].Destination] != ""
+// startable returns the runs that are ready, by where they may start.
+func (b *board) startable(sharing bool) (anywhere, here []jobs.Job) {
+	for _, r := range b.queued {
+		if !b.ready(r) {
+			continue
+		}
+		job, node := jobs.Job{Kind: jobs.Run, ID: r.ID}, b.node
+		if !sharing || r.Kind == run.Load && b.hosts[b.Streams[r.Subject].Destination] != "" {
+			here = append(here, job)
+		} else if anywhere = append(anywhere, job); r.Kind == run.Load {
+			node = "whoever takes it" // The destination's other loads wait, to follow it there.
+		}
+		b.occupy(r, node)
+	}
+	return anywhere, here
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"slices"
 	"time"
 
 	"github.com/waybill/waybill/internal/control"
@@ -20,24 +21,34 @@ type orphans struct {
 	unknown []string
 }
 
+// defersToServer reports whether this is a command beside a cluster's live
+// server. It then leaves recovery and alerts to the server, whose config is
+// the one that counts.
+func (e *Engine) defersToServer(nodes []control.Node) bool {
+	return e.options.Shared && !e.serving() && slices.ContainsFunc(nodes, func(n control.Node) bool {
+		return n.PublicURL != "" && n.ExpiresAt > e.now().UnixMicro()
+	})
+}
+
 func (e *Engine) findOrphans(s *setup, found survey) (o orphans) {
 	self, alive := e.node.Load().id, map[string]bool{}
+	defers := e.defersToServer(found.nodes)
 	for _, n := range found.nodes {
 		// A state folder has one owner, so there any other node is dead.
-		if alive[n.ID] = n.ID == self || e.options.Shared && n.ExpiresAt > e.now().UnixMicro(); !alive[n.ID] {
+		if alive[n.ID] = n.ID == self || e.options.Shared && n.ExpiresAt > e.now().UnixMicro(); !alive[n.ID] && !defers {
 			o.nodes = append(o.nodes, n.ID)
 		}
 	}
 	// This node's own claim is an orphan if the write that should have ended it failed.
 	lost := func(node string, kind jobs.Kind, id string) bool {
-		return node != "" && (!alive[node] || node == self && e.task(kind, id) == nil)
+		return node != "" && (!alive[node] && !defers || node == self && e.task(kind, id) == nil)
 	}
 	loading := map[string]bool{}
 	for _, r := range found.runs {
 		switch {
 		case lost(r.Node, jobs.Run, r.ID):
 			o.runs = append(o.runs, r.ID)
-		case r.Status == run.Queued && !s.has(r.Kind, r.Subject):
+		case r.Status == run.Queued && !defers && !s.has(r.Kind, r.Subject):
 			o.unknown = append(o.unknown, r.ID)
 		case r.Kind == run.Load && r.Node != "":
 			loading[r.Node+r.Subject] = true

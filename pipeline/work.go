@@ -21,21 +21,23 @@ type task struct {
 // errNotNow means that a job's work is done, taken or not ready after all.
 var errNotNow = errors.New("the job cannot be claimed now")
 
-// work does a job that came from the queue.
-func (e *Engine) work(job jobs.Job) {
+// take sets a job going.
+func (e *Engine) take(job jobs.Job) {
 	if t := e.begin(job); t != nil {
-		e.carryOut(t)
+		go e.carryOut(t)
 	}
 }
 
-// begin returns nil if the job is in hand already, or the engine is stopping.
+// begin returns nil if the job is in hand already, or the node can do no
+// work: it is stopping, has lost its lease, or waits for the lake.
 func (e *Engine) begin(job jobs.Job) *task {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.draining || e.working[job] != nil {
+	self := e.node.Load()
+	needsLake := job.Kind != jobs.Delivery && e.serving()
+	if e.draining || e.working[job] != nil || self.ctx.Err() != nil || needsLake && e.outageAt.Load() != nil {
 		return nil
 	}
-	self := e.node.Load()
 	t := &task{Job: job, node: self.id}
 	t.ctx, t.cancel = context.WithCancelCause(self.ctx)
 	e.working[job] = t
@@ -50,7 +52,7 @@ func (e *Engine) carryOut(t *task) {
 		case jobs.Run:
 			return e.doRun(t)
 		case jobs.Acks:
-			return e.doAcks(t)
+			return e.asOutage(e.doAcks(t))
 		default:
 			return e.doDelivery(t)
 		}
@@ -67,7 +69,7 @@ func (e *Engine) carryOut(t *task) {
 	}
 	e.mu.Unlock()
 	if !errors.Is(err, errNotNow) {
-		e.complain("a job failed: "+string(t.Kind)+" "+t.ID, err)
+		e.complain("a job failed: "+string(t.Kind), err)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/waybill/waybill/internal/api"
 	"github.com/waybill/waybill/internal/artifacts"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/jobs/riverqueue"
 	"github.com/waybill/waybill/internal/metrics"
 	"github.com/waybill/waybill/internal/state"
 	"github.com/waybill/waybill/pipeline"
@@ -81,6 +81,9 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 		},
 		OnRequest: counters.Request, OnRunEnd: counters.RunEnded,
 	}
+	if options.Shared && a.publicURL != "" {
+		options.Queue = riverqueue.New(riverqueue.Options{Postgres: a.State.Postgres, URL: string(c.State.Postgres), Redact: c.Redact})
+	}
 	if a.Engine, err = pipeline.Start(ctx, options); err != nil {
 		return err
 	}
@@ -100,7 +103,7 @@ func (a *App) ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return a.State.Control.View(ctx, func(tx *control.Tx) error { tx.Nodes(); return nil })
+	return a.State.Ping(ctx)
 }
 
 // Close calls off whatever is under way, and releases the state.

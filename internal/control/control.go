@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -36,6 +37,9 @@ var migrations embed.FS
 type Store interface {
 	Update(ctx context.Context, work func(*Tx) error) error
 	View(ctx context.Context, work func(*Tx) error) error
+	// Renew extends a node's lease, and reports false if it has been given up.
+	// It waits for no other process's update.
+	Renew(ctx context.Context, node string, expires time.Time) (held bool, err error)
 }
 
 // DB implements Store.
@@ -111,7 +115,7 @@ func (d *DB) Update(ctx context.Context, work func(*Tx) error) error {
 	return d.transact(ctx, nil, func(tx *Tx) error {
 		if d.postgres {
 			// A process that is paused while it holds the lock must not stop the rest.
-			tx.exec(`SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock($1)`, updateLock)
+			tx.exec(`SELECT set_config('idle_in_transaction_session_timeout', '5s', true), pg_advisory_xact_lock($1)`, updateLock)
 		}
 		return work(tx)
 	})

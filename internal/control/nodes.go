@@ -1,6 +1,10 @@
 package control
 
-import "time"
+import (
+	"context"
+	"fmt"
+	"time"
+)
 
 // A node is a process that works on the state. Its row is the lease on all
 // that it has claimed: once the row is gone, others take that work over.
@@ -10,9 +14,14 @@ func (t *Tx) AddNode(id, publicURL string, expires time.Time) {
 	t.exec(`INSERT INTO waybill_nodes (id, expires_at, public_url) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING`, id, expires.UnixMicro(), publicURL)
 }
 
-// RenewNode reports false if the node has been given up.
-func (t *Tx) RenewNode(id string, expires time.Time) bool {
-	return t.exec(`UPDATE waybill_nodes SET expires_at = $2 WHERE id = $1`, id, expires.UnixMicro()) == 1
+// Renew implements Store.
+func (d *DB) Renew(ctx context.Context, node string, expires time.Time) (held bool, err error) {
+	result, err := d.db.ExecContext(ctx, `UPDATE waybill_nodes SET expires_at = $2 WHERE id = $1`, node, expires.UnixMicro())
+	if err != nil {
+		return false, fmt.Errorf("control store: %w", err)
+	}
+	renewed, err := result.RowsAffected()
+	return renewed == 1, err
 }
 
 // RemoveNode gives a node up.

@@ -25,11 +25,11 @@ type Job struct {
 
 // Queue shares jobs among the nodes of a cluster.
 type Queue interface {
-	// Start has this node take jobs. work returns when its job is done.
-	Start(ctx context.Context, work func(Job)) error
+	// Start has this node take jobs. take must only set its job going.
+	Start(ctx context.Context, take func(Job)) error
 	// Offer queues jobs for any node. The same are offered again and again,
 	// by every node, until they are claimed.
 	Offer(ctx context.Context, jobs []Job) error
-	// Stop takes no more jobs, and waits for those in hand.
+	// Stop takes no more jobs. Offer must not follow.
 	Stop(ctx context.Context) error
 }

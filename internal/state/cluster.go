@@ -24,7 +24,11 @@ func (s *State) openCluster(ctx context.Context, where config.State) error {
 	if parsed.ConnectTimeout == 0 {
 		parsed.ConnectTimeout = 10 * time.Second
 	}
-	s.Postgres = stdlib.OpenDB(*parsed)
+	s.Postgres = stdlib.OpenDB(*parsed, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		// A node that is paused inside a transaction must not keep its locks.
+		_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '5s'`)
+		return err
+	}))
 	s.Postgres.SetMaxOpenConns(connections)
 	s.Postgres.SetMaxIdleConns(connections)
 	s.Postgres.SetConnMaxIdleTime(time.Minute)
@@ -36,4 +40,15 @@ func (s *State) openCluster(ctx context.Context, where config.State) error {
 		s.Lake, s.tidyLake = opened, opened.Tidy
 	}
 	return err
+}
+
+// Ping fails unless every store answers.
+func (s *State) Ping(ctx context.Context) error {
+	if err := s.Control.View(ctx, func(tx *control.Tx) error { tx.Nodes(); return nil }); err != nil {
+		return err
+	}
+	if remote, ok := s.Lake.(*clicklake.Lake); ok {
+		return remote.Ping(ctx)
+	}
+	return nil
 }

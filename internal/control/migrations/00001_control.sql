@@ -71,6 +71,11 @@ CREATE TABLE waybill_nodes (
     public_url TEXT   NOT NULL
 );
 
+CREATE TABLE waybill_holds (
+    destination TEXT   PRIMARY KEY,
+    ends_at     BIGINT NOT NULL
+);
+
 CREATE TABLE waybill_secrets (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL

@@ -139,7 +139,7 @@ func (e *engine) explain(err error) error {
 	}
 	// A failed request quotes its URL, which holds the statement.
 	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
+		err = noAnswer{request.Err}
 	}
 	if e.password != "" && strings.Contains(err.Error(), e.password) {
 		err = maskedError{strings.ReplaceAll(err.Error(), e.password, "***"), err}

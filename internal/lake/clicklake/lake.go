@@ -95,6 +95,20 @@ func (l *Lake) Stream(ctx context.Context, name string) (lake.Stream, error) {
 	return owner.stream()
 }
 
+// Clear empties the lake. No other process may be using it.
+func (l *Lake) Clear(ctx context.Context) error {
+	// Numbers are never given twice, so rows that a failure leaves are nobody's.
+	if _, err := l.pg.ExecContext(ctx, `TRUNCATE lake_pins, lake_owners`); err != nil {
+		return inPostgres(err)
+	}
+	for _, table := range clickhouseTables {
+		if err := l.engine.exec(ctx, `TRUNCATE TABLE `+table.name+` SETTINGS max_table_size_to_drop = 0`); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Close implements lake.Lake.
 func (l *Lake) Close() error {
 	l.pins.stop()
