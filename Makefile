@@ -1,0 +1,43 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+LDFLAGS := -X github.com/waybill/waybill/internal/cli.release=$(VERSION)
+LINTER  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build test servers vet lint fmt record chaos bench dist
+
+build: ## bin/waybill
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/waybill ./cmd/waybill
+
+test: ## every test; those that need a server skip until `make servers`
+	go test ./...
+
+servers: ## install and start the throwaway servers
+	scripts/test-servers start
+	scripts/test-servers install chromium
+
+vet:
+	go build ./...
+	go vet ./...
+
+bin/golangci-lint: Makefile
+	CGO_ENABLED=0 GOFLAGS= GOBIN=$(CURDIR)/bin go install $(LINTER)
+	touch $@
+
+lint: bin/golangci-lint
+	bin/golangci-lint run ./...
+
+fmt: bin/golangci-lint
+	bin/golangci-lint fmt ./...
+
+record: ## rewrite the recorded OpenAPI document, config schema and Go API
+	go test ./internal/api ./internal/config ./internal/release -update
+
+chaos: build ## kill the real program 200 times, and count what was lost
+	WAYBILL_BINARY=$(CURDIR)/bin/waybill go test ./cmd/waybill -run '^TestChaos$$' -count 1 -timeout 1h -v -args -kills=200
+
+bench: build ## BENCH='-only batch,record' picks scenarios
+	scripts/test-servers start postgres mysql clickhouse-http
+	scripts/test-servers install wrk
+	eval "$$(scripts/test-servers env)" && CGO_ENABLED=0 go run ./internal/bench -binary $(CURDIR)/bin/waybill $(BENCH)
+
+dist: ## static archives with checksums, in dist/
+	LDFLAGS='$(LDFLAGS)' scripts/dist '$(VERSION)' $(TARGETS)

@@ -1,0 +1,136 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+// memoryLimitMB is the most that a load of any size should take.
+const memoryLimitMB = 256
+
+// change updates every so many rows, starting from an offset.
+func (b *bench) change(rows, every, offset int) int {
+	b.psql(b.users(rows), fmt.Sprintf(`UPDATE users SET seats = seats + 1, updated_at = now()
+		WHERE id IN (SELECT md5(i::text)::uuid FROM generate_series(%d, %d, %d) AS i); VACUUM users; CHECKPOINT;`, 1+offset%every, rows, every))
+	return rows / every
+}
+
+// ageChanges takes what earlier scenarios changed out of a cursor's lookback.
+func (b *bench) ageChanges(rows int) {
+	b.psql(b.users(rows), "UPDATE users SET updated_at = '2026-01-01' WHERE updated_at > now() - interval '1 day'; VACUUM ANALYZE users;")
+}
+
+func (b *bench) batches() {
+	var first, unchanged, changed, floors samples
+	for n := range b.runs {
+		p := b.newProject(b.plain(b.rows))
+		floors = append(floors, b.floor(b.rows))
+		first, unchanged = append(first, p.run(b.rows)), append(unchanged, p.run(0))
+		changed = append(changed, p.run(b.change(b.rows, 100, n)))
+		p.remove()
+	}
+	reportFloors("First load, signed batches of 1,000", first, floors, 5)
+	reportFloors("Full read, nothing changed", unchanged, floors, 2)
+	reportFloors("Full read, 1% changed", changed, floors, 2.5)
+
+	mapped := b.plain(b.rows)
+	mapped.stream = `mappings: {user_id: id, account: account_id, email: email, name: full_name, tier: plan, balance: balance, active: active,
+		seats: seats, note: note, changed_at: updated_at, label: {expr: 'full_name + " <" + email + ">"'}}`
+	mapped.destination += `, record_schema: {type: object, required: [user_id, email], properties: {user_id: {type: string}, email: {type: string, minLength: 3},
+		tier: {enum: [free, team, enterprise]}, seats: {type: integer, minimum: 0}, balance: {type: number}}}`
+	loads, floors := b.firstLoads(b.rows, mapped)
+	reportFloors("First load with renames, an expression and a `record_schema`", loads, floors, 12)
+}
+
+// perRecord sends the first so many rows one by one.
+func (b *bench) perRecord(rows, concurrency int, path string) setup {
+	s := b.plain(b.rows)
+	s.dataset = fmt.Sprintf("sql: SELECT * FROM users LIMIT %d", rows)
+	s.destination = fmt.Sprintf("type: webhook_record, secret: %s, max_concurrency: %d, request_template: {uri: %s%s}", secret, concurrency, b.receiver.URL, path)
+	return s
+}
+
+func (b *bench) records() {
+	var fast, wrk, slow samples
+	fastRows, slowRows := b.rows/10, b.rows/50
+	rate := regexp.MustCompile(`Requests/sec:\s+([\d.]+)`)
+	for range b.runs {
+		printed := must(exec.CommandContext(b.ctx, "wrk", "-t1", "-c16", "-d3s", b.receiver.URL+"/record").Output())
+		wrk = append(wrk, sample{seconds: 1 / must(strconv.ParseFloat(string(rate.FindSubmatch(printed)[1]), 64))})
+		time.Sleep(100 * time.Millisecond) // For wrk's last requests to be counted before the count starts again.
+		fast = append(fast, b.newProject(b.perRecord(fastRows, 16, "/record")).run(fastRows))
+		slow = append(slow, b.newProject(b.perRecord(slowRows, 64, "/slow")).run(slowRows))
+	}
+	share := func(work string, runs samples, rows int, beside string, best, target float64) {
+		got := float64(rows) / runs.median()
+		report(work, fmt.Sprintf("%.0f a second", got), fmt.Sprintf("%s = %.0f", beside, best), fmt.Sprintf("%.0f%%", 100*got/best),
+			verdict(fmt.Sprintf("≥ %g%%", target), 100*got/best >= target), runs.memory())
+	}
+	share(fmt.Sprintf("Record delivery, %s rows, concurrency 16, signed", short(fastRows)), fast, fastRows, "`wrk -c16`", 1/wrk.median(), 30)
+	share(fmt.Sprintf("Record delivery, %s rows, 50 ms receiver, concurrency 64", short(slowRows)), slow, slowRows, "64 / 0.05 s", 64/slowAnswer.Seconds(), 90)
+}
+
+func short(rows int) string {
+	if rows >= 1e6 {
+		return fmt.Sprintf("%gM", float64(rows)/1e6)
+	}
+	return fmt.Sprintf("%gk", float64(rows)/1e3)
+}
+
+// scale compares a table with one ten times its size.
+func (b *bench) scale() {
+	measure := func(rows int) (first, cursor samples) {
+		s := b.plain(rows)
+		s.dataset += ", last_modified_column: updated_at"
+		b.ageChanges(rows)
+		for n := range b.runs {
+			p := b.newProject(s)
+			first = append(first, p.run(rows))
+			cursor = append(cursor, p.run(b.change(rows, rows/1000, n)))
+			p.remove()
+		}
+		return first, cursor
+	}
+	compare := func(work string, large, small samples, limit float64) {
+		ratio := large.median() / small.median()
+		report(work+", "+short(10*b.rows)+" rows", large.time(), short(b.rows)+" rows = "+small.time()+", "+small.memory(), fmt.Sprintf("%.1f ×", ratio),
+			verdict(fmt.Sprintf("≤ %g ×, ≤ %d MB", limit, memoryLimitMB), ratio <= limit && max(large.peakMB(), small.peakMB()) <= memoryLimitMB), large.memory())
+	}
+	smallFirst, smallCursor := measure(b.rows)
+	largeFirst, largeCursor := measure(10 * b.rows)
+	compare("First load", largeFirst, smallFirst, 12)
+	compare("Cursor read, 1,000 changed", largeCursor, smallCursor, 2)
+}
+
+func (b *bench) growth() {
+	p := b.newProject(b.plain(b.rows))
+	defer p.remove()
+	runs := samples{p.run(b.rows)}
+	first := p.stateMB()
+	last, most := first, first
+	for n := range 20 {
+		runs = append(runs, p.run(b.change(b.rows, 10, n)))
+		last = p.stateMB()
+		most = max(most, last)
+	}
+	report("State after 20 runs that each change a tenth", fmt.Sprintf("%.0f MB (at most %.0f on the way)", last, most), fmt.Sprintf("first = %.0f MB", first),
+		fmt.Sprintf("%.1f ×", last/first), verdict("≤ 2 ×", last <= 2*first), runs.memory())
+}
+
+func (p project) stateMB() (size float64) {
+	check(filepath.WalkDir(filepath.Join(p.dir, ".waybill"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			size += float64(must(os.Stat(path)).Size()) / 1e6
+		}
+		return err
+	}))
+	return size
+}
