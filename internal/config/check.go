@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/waybill/waybill/internal/names"
 )
@@ -67,8 +68,12 @@ func (l *loader) checkState(n *node, s *State) {
 		l.require(n, "clickhouse", "a cluster needs the URLs of both postgres and clickhouse")
 		l.checkDatabaseURL(n.get("postgres"), Postgres)
 		l.checkDatabaseURL(n.get("clickhouse"), ClickHouse)
+		if s.Lease < 2*time.Second || s.Lease > 5*time.Minute {
+			l.fail(n.get("lease"), "must be from 2s to 5m")
+		}
 		return
 	}
+	s.Lease = 0
 	if strings.Contains(s.Dir, "://") {
 		l.fail(n, "must be a folder; for a cluster write {postgres: URL, clickhouse: URL}")
 	}

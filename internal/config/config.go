@@ -48,6 +48,8 @@ type State struct {
 	ClickHouse Secret `yaml:"clickhouse"`
 	// Replicated makes the lake's tables ReplicatedMergeTree.
 	Replicated bool `yaml:"replicated"`
+	// Lease is how long a silent node keeps its work.
+	Lease time.Duration `yaml:"lease" default:"20s"`
 }
 
 // Server configures waybill serve.

@@ -29,6 +29,7 @@ var descriptions = map[string]map[string]string{
 		"postgres":   "the URL of the database for runs, events and jobs",
 		"clickhouse": "the URL of the database for the lake",
 		"replicated": "whether the lake's tables are replicated",
+		"lease":      "how long a silent node keeps its work, from 2s to 5m",
 	},
 	"Server": {
 		"listen":              "the host and port to listen on",

@@ -27,6 +27,7 @@ const (
 
 type loader struct {
 	config    *Config
+	readText  func(path string) ([]byte, error)
 	lookupEnv func(string) (string, bool)
 	// variables are those that were expanded.
 	variables map[string]string
@@ -43,11 +44,20 @@ type loader struct {
 // Load reads a file, or the *.yaml and *.yml files directly in a folder.
 // Its error is always Problems. A nil lookupEnv is the process's environment.
 func Load(path string, lookupEnv func(string) (string, bool)) (*Config, error) {
+	return load(path, readText, lookupEnv)
+}
+
+// Parse is Load for the text that a file is about to have.
+func Parse(path, text string, lookupEnv func(string) (string, bool)) (*Config, error) {
+	return load(path, func(string) ([]byte, error) { return []byte(text), nil }, lookupEnv)
+}
+
+func load(path string, readText func(string) ([]byte, error), lookupEnv func(string) (string, bool)) (*Config, error) {
 	if lookupEnv == nil {
 		lookupEnv = os.LookupEnv
 	}
 	c := &Config{root: &node{place: place{file: path}, shape: mapping}}
-	l := &loader{config: c, lookupEnv: lookupEnv, variables: map[string]string{}, fields: map[reflect.Type][]field{}}
+	l := &loader{config: c, readText: readText, lookupEnv: lookupEnv, variables: map[string]string{}, fields: map[reflect.Type][]field{}}
 	l.readAll(path)
 	if !l.exhausted {
 		l.decode(c.root, reflect.ValueOf(c).Elem(), "")
@@ -104,7 +114,7 @@ func (l *loader) readAll(path string) {
 }
 
 func (l *loader) read(file string) []*node {
-	text, err := readText(file)
+	text, err := l.readText(file)
 	if err != nil {
 		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w; name the config with -c, or write one with waybill init", err)
