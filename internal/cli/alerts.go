@@ -55,7 +55,7 @@ func (p *program) alertsReplayCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "replay ID",
 		Short: "Start a delivery's schedule again",
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {

@@ -40,7 +40,7 @@ func (p *program) checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Validate the config and show the next run times",
-		Args:  cobra.NoArgs,
+		Args:  takes(0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			if printSchema {
 				_, err := p.Stdout.Write(config.Schema())

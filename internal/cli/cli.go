@@ -44,6 +44,16 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// takes requires so many arguments, and otherwise shows how the command is written.
+func takes(n int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("%s takes %s, and got %d; write it as `%s`", command.Name(), counted(n, "argument"), len(args), command.UseLine())
+		}
+		return nil
+	}
+}
+
 // program is one invocation.
 type program struct {
 	Environment
@@ -75,6 +85,7 @@ func Run(ctx context.Context, args []string, env Environment) int {
 		p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand(),
 		p.statusCommand(), p.planCommand(), p.explainCommand(), p.checkCommand(),
 		p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(),
+		p.backupCommand(), p.restoreCommand(), p.migrateCommand(),
 		p.demoCommand(), p.versionCommand(),
 	)
 	root.SetArgs(args)

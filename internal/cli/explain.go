@@ -16,7 +16,7 @@ func (p *program) explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain STREAM ID",
 		Short: "Show one record's way from source to answer",
-		Args:  cobra.ExactArgs(2),
+		Args:  takes(2),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			return p.withStreams(ctx, args[:1], func(s *session, _ *config.Config) error {

@@ -58,7 +58,7 @@ func (p *program) extractCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "extract DATASET",
 		Short: "Read a dataset and store what changed, sending nothing",
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			return p.extract(command.Context(), args, options)
 		},
@@ -127,7 +127,7 @@ func (p *program) loadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "load STREAM",
 		Short: "Send what a stream owes, without reading its source",
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			if !slices.Contains([]run.Resend{"", run.ResendRejected, run.ResendAll}, options.Resend) {

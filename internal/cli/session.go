@@ -58,17 +58,23 @@ type session struct {
 	app *app.App
 }
 
-// withSession opens the state, or else finds the server that has it open.
+// withSession runs work in this process, or through the server that owns the state.
 func (p *program) withSession(ctx context.Context, c *config.Config, work func(*session) error) error {
-	for deadline := time.Now().Add(lockPatience); ; time.Sleep(lockPatience / 20) {
+	return p.reach(c, func() error {
 		opened, err := app.Open(ctx, c, p.Adapters)
-		if err == nil {
-			err = work(&session{opened.API.Client(), opened})
-			if failed := opened.Close(); failed != nil {
-				return failed
-			}
+		if err != nil {
 			return err
 		}
+		err = work(&session{opened.API.Client(), opened})
+		return cmp.Or(opened.Close(), err)
+	}, func(client *api.Client) error { return work(&session{Client: client}) })
+}
+
+// reach calls own, which opens the state. If a server has it open, it calls
+// through instead.
+func (p *program) reach(c *config.Config, own func() error, through func(*api.Client) error) error {
+	for deadline := time.Now().Add(lockPatience); ; time.Sleep(lockPatience / 20) {
+		err := own()
 		if !errors.Is(err, state.ErrInUse) {
 			return err
 		}
@@ -76,7 +82,7 @@ func (p *program) withSession(ctx context.Context, c *config.Config, work func(*
 			if isTerminal(p.Stderr) {
 				fmt.Fprintf(p.Stderr, "Working through the server at %s, with the config that it has loaded.\n", server.URL)
 			}
-			return work(&session{Client: api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey))})
+			return through(api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey)))
 		}
 		if time.Now().After(deadline) {
 			return err

@@ -20,7 +20,7 @@ func (p *program) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
 		Short: "Show each dataset and stream: last run, next run, owed, breaker",
-		Args:  cobra.NoArgs,
+		Args:  takes(0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) (err error) {

@@ -36,6 +36,14 @@ func printableLines(text string) string {
 
 func count(n int64) string { return humanize.Comma(n) }
 
+// counted gives a count with its noun, such as "1 record" or "2 records".
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return count(int64(n)) + " " + noun
+}
+
 // when gives a time in the machine's zone, or a dash for none.
 func when(t *time.Time) string {
 	if t == nil {

@@ -12,10 +12,9 @@ import (
 // be written to meanwhile. If it fails, the part that it copied is of no use.
 //
 // Seq starts again, so each stream's Position becomes 0: its next load walks
-// every record once, and sends only what it would have sent. If adjust is not
-// nil, it may change each stream's state before that is stored. A settled
+// every record once, and sends only what it would have sent. A settled
 // entry whose dataset has no such record is left out, as no load reads it.
-func Copy(ctx context.Context, to, from Lake, adjust func(*Stream)) error {
+func Copy(ctx context.Context, to, from Lake) error {
 	datasets, streams, err := to.Names(ctx)
 	if err != nil {
 		return err
@@ -29,7 +28,7 @@ func Copy(ctx context.Context, to, from Lake, adjust func(*Stream)) error {
 		return err
 	}
 	for _, name := range streams {
-		if err := copyStream(ctx, to, from, name, datasets, adjust); err != nil {
+		if err := copyStream(ctx, to, from, name, datasets); err != nil {
 			return fmt.Errorf("copy stream %q: %w", name, err)
 		}
 	}
@@ -74,7 +73,7 @@ func copyDataset(ctx context.Context, to, from Lake, name string) (err error) {
 	return stage.Commit(ctx, view.Dataset().Reading)
 }
 
-func copyStream(ctx context.Context, to, from Lake, name string, datasets []string, adjust func(*Stream)) (err error) {
+func copyStream(ctx context.Context, to, from Lake, name string, datasets []string) (err error) {
 	state, err := from.Stream(ctx, name)
 	if err != nil {
 		return err
@@ -104,9 +103,6 @@ func copyStream(ctx context.Context, to, from Lake, name string, datasets []stri
 		}
 	}
 	state.Position = 0
-	if adjust != nil {
-		adjust(&state)
-	}
 	return ledger.Advance(ctx, state)
 }
 

@@ -64,7 +64,7 @@ func TestCopyKeepsEverything(t *testing.T) {
 			from.Record("never advanced", map[string]lake.Entry{"7": {State: lake.Delivered}, "8": {State: lake.Rejected}, "9": owed})
 			from.Reopen() // with marks that were never recorded
 
-			to.Must(lake.Copy(ctx, to.Lake, from.Lake, func(s *lake.Stream) { s.InDoubt = true }))
+			to.Must(lake.Copy(ctx, to.Lake, from.Lake))
 
 			for dataset, stream := range map[string]string{"users": "crm", "also": "never advanced", "empty": ""} {
 				got, want := to.View(dataset, stream), from.View(dataset, stream)
@@ -82,10 +82,10 @@ func TestCopyKeepsEverything(t *testing.T) {
 			to.Expect("a later dataset's entry", to.Lookup(view, "8"), laketest.Item{ID: "8", Data: "8", Entry: lake.Entry{State: lake.Rejected}})
 			to.Must(view.Close())
 			stream := to.Stream("crm")
-			laketest.Equal(to, "stream", stream, lake.Stream{Dataset: "users", Shape: "s", Generation: 3, InDoubt: true, Writes: stream.Writes})
+			laketest.Equal(to, "stream", stream, lake.Stream{Dataset: "users", Shape: "s", Generation: 3, Writes: stream.Writes})
 			laketest.Equal(to, "the next extract", to.Extract("users", true, rows...), lake.Diff{Unchanged: int64(len(rows))})
 
-			if err := lake.Copy(ctx, to.Lake, from.Lake, nil); err == nil || !strings.Contains(err.Error(), "not empty") {
+			if err := lake.Copy(ctx, to.Lake, from.Lake); err == nil || !strings.Contains(err.Error(), "not empty") {
 				t.Errorf("a second copy gave %v, want it refused", err)
 			}
 		})
@@ -112,7 +112,7 @@ func TestCopyOfBusyLakeHasNoLedgerAheadOfItsDataset(t *testing.T) {
 		from.Extract("users", true, laketest.Row("a", fmt.Sprint(version)))
 		from.Must(ledger.Record(ctx, from.Updates("crm", map[string]lake.Entry{"a": {State: lake.Delivered, Version: version}})))
 	}
-	to.Must(lake.Copy(ctx, to.Lake, busy{from.Lake, deliver}, nil))
+	to.Must(lake.Copy(ctx, to.Lake, busy{from.Lake, deliver}))
 	to.Expect("the copy", to.All("users", "crm"), laketest.Item{ID: "a", Data: "2", Entry: lake.Entry{State: lake.Delivered, Version: 1}})
 	deliver() // the copy has not taken the ledger from its writer
 	from.Must(ledger.Close())

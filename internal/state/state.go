@@ -27,6 +27,10 @@ const (
 	artifactsDir = "artifacts"
 	apiKeyFile   = "api_key"
 	serverFile   = "server"
+	// scratchDir is emptied whenever the folder is locked.
+	scratchDir = "scratch"
+	// incomingDir is a whole state that is being moved into place.
+	incomingDir = "incoming"
 )
 
 // ErrInUse means that another process owns the state folder.
@@ -50,7 +54,7 @@ func Open(ctx context.Context, where config.State) (*State, error) {
 	s := &State{Dir: where.Dir}
 	open := s.openFolder
 	if where.Dir == "" {
-		open = func(ctx context.Context) error { return s.openCluster(ctx, where) }
+		open = func(ctx context.Context) error { return s.openWholeCluster(ctx, where) }
 	}
 	if err := open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -59,7 +63,15 @@ func Open(ctx context.Context, where config.State) (*State, error) {
 	return s, nil
 }
 
-func (s *State) openFolder(ctx context.Context) (err error) {
+func (s *State) openFolder(ctx context.Context) error {
+	if err := s.lockFolder(); err != nil {
+		return err
+	}
+	return s.openStores(ctx)
+}
+
+// lockFolder also clears up after a process that was killed.
+func (s *State) lockFolder() error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return fmt.Errorf("make the state folder: %w", err)
 	}
@@ -70,9 +82,10 @@ func (s *State) openFolder(ctx context.Context) (err error) {
 		return fmt.Errorf("the state in %s %w", s.Dir, ErrInUse)
 	}
 	s.lock = lock
-	if err := os.RemoveAll(filepath.Join(s.Dir, serverFile)); err != nil { // Left by a server that was killed.
-		return err
-	}
+	return errors.Join(os.RemoveAll(filepath.Join(s.Dir, serverFile)), os.RemoveAll(filepath.Join(s.Dir, scratchDir)), s.moveIncoming())
+}
+
+func (s *State) openStores(ctx context.Context) (err error) {
 	if s.Control, err = control.OpenSQLite(ctx, filepath.Join(s.Dir, controlFile)); err != nil {
 		return err
 	}
@@ -81,6 +94,25 @@ func (s *State) openFolder(ctx context.Context) (err error) {
 		s.Lake = opened
 	}
 	return err
+}
+
+// Exists reports whether a folder holds a state.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, controlFile))
+	return err == nil
+}
+
+// Scratch makes a private folder, for the caller to remove. It is on the
+// state's own disk if it has one, since temporary files may be kept in memory.
+func (s *State) Scratch() (string, error) {
+	var parent string
+	if s.Dir != "" {
+		parent = filepath.Join(s.Dir, scratchDir)
+		if err := os.MkdirAll(parent, 0o700); err != nil {
+			return "", err
+		}
+	}
+	return os.MkdirTemp(parent, "waybill-")
 }
 
 // ArtifactsDir is where a server keeps batch files, or "" in a cluster.
@@ -101,7 +133,15 @@ func (s *State) Tidy(ctx context.Context) error {
 }
 
 // Close releases whatever is open.
-func (s *State) Close() (err error) {
+func (s *State) Close() error {
+	err := s.closeStores()
+	if s.lock != nil {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(s.Dir, serverFile)), s.lock.Close())
+	}
+	return err
+}
+
+func (s *State) closeStores() (err error) {
 	if s.Lake != nil {
 		err = s.Lake.Close()
 	}
@@ -109,9 +149,6 @@ func (s *State) Close() (err error) {
 		err = errors.Join(err, s.Control.Close())
 	} else if s.Postgres != nil {
 		err = errors.Join(err, s.Postgres.Close())
-	}
-	if s.lock != nil {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(s.Dir, serverFile)), s.lock.Close())
 	}
 	return err
 }
