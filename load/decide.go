@@ -14,14 +14,15 @@ import (
 
 // rules decide what a stream owes for a record. They are for one goroutine.
 type rules struct {
-	mapper      *mapping.Mapper
-	shaper      destinations.Shaper // nil if records are sent as they are mapped
-	from        destinations.Origin
-	reading     lake.Reading
-	shape       string
-	sendDeletes bool
-	generation  uint32
-	inDoubt     bool
+	mapper       *mapping.Mapper
+	shaper       destinations.Shaper // nil if records are sent as they are mapped
+	deleteShaper destinations.Shaper
+	from         destinations.Origin
+	reading      lake.Reading
+	shape        string
+	sendDeletes  bool
+	generation   uint32
+	inDoubt      bool
 	// ackDeadline is when a batch must have been sent to be overdue now.
 	ackDeadline int64
 
@@ -48,8 +49,8 @@ func newRules(j *Job, state lake.Stream, reading lake.Reading) (*rules, error) {
 		ackDeadline: j.Clock.Now().Add(-d.AckTimeout).UnixMicro(),
 	}
 	r.from.LoadID = ""
-	if shaper, ok := j.Destination.(destinations.Shaper); ok && d.RequestTemplate.Body != "" {
-		r.shaper = shaper
+	if r.deleteShaper, _ = j.Destination.(destinations.Shaper); r.deleteShaper != nil && d.RequestTemplate.Body != "" {
+		r.shaper = r.deleteShaper
 		described.Body = schemas.Sum([]byte(r.from.ProviderID + "\n" + d.RequestTemplate.Body))
 	}
 	encoded, err := json.Marshal(described)
@@ -128,15 +129,35 @@ func (r *rules) decideDelete(c *lake.Candidate, v verdict) verdict {
 	// always kept from this destination, so it carries the key alone, now and
 	// on every later try. So does one whose data can no longer be mapped.
 	v.action, v.data = send, r.mapper.KeyOnly(nil, c.Data, r.reading.Key)
-	v.output = schemas.Sum(v.data)
-	if !e.Reached || e.Deleted && e.Output == v.output {
+	v.output = r.deleteOutput(c.ID, v.data)
+	if !e.Reached || e.Deleted && bytes.Equal(e.Output[:dataHalf], v.output[:dataHalf]) {
 		return v
 	}
 	var err error
 	if r.mapped, err = r.mapper.Map(r.mapped[:0], c.Data); err == nil {
-		v.data, v.output = r.mapped, schemas.Sum(r.mapped)
+		v.data, v.output = r.mapped, r.deleteOutput(c.ID, r.mapped)
 	}
 	return v
+}
+
+// dataHalf is how much of a delete's output stands for its data alone.
+const dataHalf = len(schemas.Hash{}) / 2
+
+// deleteOutput hashes a delete's data and its body apart. A changed body gives
+// an owed delete a new version, and one that went with the key alone is still
+// known by that.
+func (r *rules) deleteOutput(id, data []byte) schemas.Hash {
+	output := schemas.Sum(data)
+	if r.deleteShaper == nil {
+		return output
+	}
+	// A body that cannot be made fails when it is sent.
+	if shaped, err := r.deleteShaper.Shape(r.shaped[:0], r.from, destinations.Record{ID: string(id), IsDeleted: true, Data: data}); err == nil {
+		body := schemas.Sum(shaped)
+		copy(output[dataHalf:], body[dataHalf:])
+		r.shaped = shaped
+	}
+	return output
 }
 
 // output hashes what the destination would get: the mapped record, and what
