@@ -12,7 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/console"
 	"github.com/waybill/waybill/internal/state"
 )
 
@@ -49,6 +52,7 @@ func Serve(ctx context.Context, c *config.Config, adapters Adapters) (*Server, e
 		return nil, errors.Join(err, listener.Close(), opened.Close())
 	}
 
+	console.Mount(s.API, clockwork.NewRealClock())
 	s.http = &http.Server{
 		Handler: s, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
