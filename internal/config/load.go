@@ -44,15 +44,15 @@ type loader struct {
 // Load reads a file, or the *.yaml and *.yml files directly in a folder.
 // Its error is always Problems. A nil lookupEnv is the process's environment.
 func Load(path string, lookupEnv func(string) (string, bool)) (*Config, error) {
-	return load(path, readText, lookupEnv)
+	return loadWith(path, readText, lookupEnv)
 }
 
 // Parse is Load for the text that a file is about to have.
 func Parse(path, text string, lookupEnv func(string) (string, bool)) (*Config, error) {
-	return load(path, func(string) ([]byte, error) { return []byte(text), nil }, lookupEnv)
+	return loadWith(path, func(string) ([]byte, error) { return []byte(text), nil }, lookupEnv)
 }
 
-func load(path string, readText func(string) ([]byte, error), lookupEnv func(string) (string, bool)) (*Config, error) {
+func loadWith(path string, readText func(string) ([]byte, error), lookupEnv func(string) (string, bool)) (*Config, error) {
 	if lookupEnv == nil {
 		lookupEnv = os.LookupEnv
 	}
