@@ -30,6 +30,8 @@ type Environment struct {
 	Reloads func() <-chan os.Signal
 }
 
+const defaultConfig = "waybill.yaml"
+
 // Exit codes.
 const (
 	exitFailed = 1 // a run failed, was partial or was refused
@@ -79,14 +81,14 @@ func Run(ctx context.Context, args []string, env Environment) int {
 			slog.SetDefault(p.logger(slog.LevelWarn))
 		},
 	}
-	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", "waybill.yaml", "the config file, or a folder of them")
+	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", defaultConfig, "the config file, or a folder of them")
 	root.PersistentFlags().BoolVar(&p.json, "json", false, "print one JSON document")
 	root.AddCommand(
 		p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand(),
 		p.statusCommand(), p.planCommand(), p.explainCommand(), p.checkCommand(),
 		p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(),
 		p.backupCommand(), p.restoreCommand(), p.migrateCommand(),
-		p.demoCommand(), p.versionCommand(),
+		p.initCommand(), p.demoCommand(), p.versionCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(env.Stdout)
