@@ -37,6 +37,7 @@ func (e *Engine) doRun(t *task) error {
 		}
 		ackURL = tx.publicURL()
 		tx.start(r, t.node)
+		tx.takeOver(r)
 		return nil
 	})
 	if err != nil || r.Status != run.Running {
@@ -55,6 +56,7 @@ func (e *Engine) doRun(t *task) error {
 	if failure != nil && t.ctx.Err() != nil && !report.Tripped {
 		failure = context.Cause(t.ctx)
 	}
+	failure = e.asOutage(failure)
 	// If this fails the run is left as an orphan, and is recovered as one.
 	return e.update(t.ctx, func(tx *txn) error {
 		if r = tx.Run(t.ID); r != nil && r.Status == run.Running && r.Node == t.node {

@@ -75,7 +75,7 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 			}
 			return adapters.Destination(d, Services{SigningKey: a.State.Keys.Signing, Artifacts: store})
 		},
-		PublicURL: a.publicURL, Shared: a.State.Dir == "",
+		PublicURL: a.publicURL, Shared: a.State.Dir == "", Lease: c.State.Lease,
 		Tidy: func(ctx context.Context, c *config.Config) error {
 			return errors.Join(a.State.Tidy(ctx), a.pruneArtifacts(ctx, c))
 		},
@@ -91,6 +91,7 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 		Engine: a.Engine, Control: a.State.Control, Keys: a.State.Keys,
 		APIKey: func() string { return *a.apiKey.Load() }, Ready: a.ready, Metrics: counters.Handler(a.Engine, a.State.Control),
 	})
+	a.API.RouteBackup(a.backup)
 	if a.State.Dir != "" {
 		a.API.Handle(artifacts.Route, a.folder(0))
 	}

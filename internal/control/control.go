@@ -136,7 +136,7 @@ func (d *DB) transact(ctx context.Context, options *sql.TxOptions, work func(*Tx
 		return fmt.Errorf("control store: %w", err)
 	}
 	defer func() { _ = begun.Rollback() }() // Nothing to undo after a commit.
-	tx := &Tx{ctx: ctx, tx: begun}
+	tx := &Tx{ctx: ctx, tx: begun, postgres: d.postgres}
 	if err = work(tx); err == nil {
 		tx.fail(tx.commit())
 	}

@@ -72,11 +72,7 @@ type RunFilter struct {
 
 // Runs lists runs.
 func (t *Tx) Runs(f RunFilter, p Page) ([]*Run, bool) {
-	table := "waybill_runs"
-	if f.Status != "" && !f.Status.Ended() { // These are few, and the index of end times finds them.
-		table = "(SELECT * FROM waybill_runs WHERE ended_at IS NULL LIMIT 1000000000) AS active"
-	}
-	return page[Run](t, table, p,
+	return page[Run](t, "waybill_runs", p,
 		[2]string{"kind", string(f.Kind)}, [2]string{"subject", f.Subject}, [2]string{"dataset", f.Dataset}, [2]string{"status", string(f.Status)})
 }
 

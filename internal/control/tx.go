@@ -15,6 +15,8 @@ type Tx struct {
 	ctx context.Context
 	tx  *sql.Tx
 	err error
+
+	postgres bool
 }
 
 func (t *Tx) fail(err error) {
@@ -126,6 +128,9 @@ func page[T any](t *Tx, table string, p Page, equal ...[2]string) ([]*T, bool) {
 	}
 	if p.Before > 0 {
 		conditions = append(conditions, fmt.Sprintf("seq < %d", p.Before))
+	}
+	if t.postgres { // One plan for all values would walk the table to find a rare one.
+		t.exec(`SET LOCAL plan_cache_mode = force_custom_plan`)
 	}
 	all := docs[T](t, fmt.Sprintf(`SELECT doc FROM %s WHERE %s ORDER BY seq DESC LIMIT %d`, table, strings.Join(conditions, " AND "), p.Size+1), args...)
 	return all[:min(len(all), p.Size)], len(all) > p.Size

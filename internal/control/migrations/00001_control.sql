@@ -18,6 +18,9 @@ CREATE TABLE waybill_runs (
     errored      BIGINT NOT NULL,
     doc          TEXT   NOT NULL
 );
+CREATE INDEX waybill_runs_by_kind ON waybill_runs (kind, seq);
+CREATE INDEX waybill_runs_by_status ON waybill_runs (status, kind, seq);
+CREATE INDEX waybill_runs_by_dataset ON waybill_runs (dataset, kind, seq);
 CREATE INDEX waybill_runs_by_subject ON waybill_runs (kind, subject, seq);
 CREATE INDEX waybill_runs_by_end ON waybill_runs (ended_at, kind, subject);
 
@@ -42,6 +45,7 @@ CREATE TABLE waybill_events (
     created_at BIGINT NOT NULL,
     doc        TEXT   NOT NULL
 );
+CREATE INDEX waybill_events_by_type ON waybill_events (type, seq);
 CREATE INDEX waybill_events_by_time ON waybill_events (created_at);
 
 CREATE TABLE waybill_deliveries (
@@ -54,8 +58,9 @@ CREATE TABLE waybill_deliveries (
     due_at   BIGINT,
     doc      TEXT   NOT NULL
 );
-CREATE INDEX waybill_deliveries_by_event ON waybill_deliveries (event_id);
-CREATE INDEX waybill_deliveries_by_status ON waybill_deliveries (status, due_at);
+CREATE INDEX waybill_deliveries_by_event ON waybill_deliveries (event_id, status);
+CREATE INDEX waybill_deliveries_by_status ON waybill_deliveries (status, seq);
+CREATE INDEX waybill_deliveries_by_due ON waybill_deliveries (status, due_at);
 
 CREATE TABLE waybill_acks (
     seq    BIGINT PRIMARY KEY,
