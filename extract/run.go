@@ -70,6 +70,10 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 	}
 	next.Key, next.Fingerprint, next.Columns, next.Token = j.Dataset.PrimaryKey, j.fingerprint(), rows.columns, result.Token
 	next.Cursor = rows.cursor.next(last.Cursor, result.Bounded)
+	if result.Bounded && !slices.Equal(sortedNames(last.Columns), sortedNames(rows.columns)) {
+		next.Cursor = nil // The rows behind the cursor have gained or lost the column too.
+		report.Notices = append(report.Notices, "the source's columns have changed, so the next extract reads every row")
+	}
 	if report.Counts.Errored > 0 {
 		next.Token = "" // Failed rows are read, and reported, again.
 	}
@@ -81,6 +85,14 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 	}
 	*report.Counts.ExtractCounts = run.ExtractCounts{Inserted: diff.Inserted, Updated: diff.Updated, Unchanged: diff.Unchanged, Deleted: diff.Deleted}
 	return report, nil
+}
+
+func sortedNames(columns []schemas.Column) (sorted []string) {
+	for _, column := range columns {
+		sorted = append(sorted, column.Name)
+	}
+	slices.Sort(sorted)
+	return sorted
 }
 
 func (j *Job) commit(ctx context.Context, stage lake.Stage, reading lake.Reading) error {
