@@ -101,6 +101,10 @@ func (e *Engine) Plan(ctx context.Context, stream string, options run.ExtractOpt
 	if err := run.Protect(func() (err error) { report, err = extracting.Run(ctx); return err }); err != nil {
 		plan.Error = s.cleanError(err)
 	}
+	if limit := loading.Stream.MaxFailedRecords; plan.Error == nil && plan.Failing >= int64(limit) {
+		plan.Error = run.Errorf(run.BlameSource, run.CodeTooManyFailures,
+			"%d records would fail, and the load halts at %d, which is the stream's max_failed_records", plan.Failing, limit)
+	}
 	const shown = 20
 	plan.Failing += report.Counts.Errored
 	plan.Failures = append(s.cleanFailures(report.Failures[:min(shown, len(report.Failures))]), plan.Failures...)

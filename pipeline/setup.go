@@ -61,15 +61,14 @@ func (e *Engine) build(c *config.Config, old *setup) (*setup, error) {
 	}
 	for name, d := range c.Destinations {
 		if old != nil && reflect.DeepEqual(old.Destinations[name], d) {
-			s.outlets[name] = old.outlets[name] // Its limits go on holding across the reload.
+			s.outlets[name] = old.outlets[name]
 			continue
 		}
 		destination, err := e.options.NewDestination(d)
 		if err != nil {
 			return nil, fmt.Errorf("destination %q: %w", name, err)
 		}
-		limits := pace.Limits{Concurrency: d.MaxConcurrency, RecordsPerMinute: d.MaxRecordsPerMinute, RequestsPerMinute: d.MaxRequestsPerMinute}
-		s.outlets[name] = &outlet{destination, pace.NewGate(limits, e.clock)}
+		s.outlets[name] = &outlet{destination, e.gateFor(d, old)}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Streams)) {
 		stream := c.Streams[name]
@@ -81,6 +80,25 @@ func (e *Engine) build(c *config.Config, old *setup) (*setup, error) {
 		}
 	}
 	return s, nil
+}
+
+// gateFor lets a destination's limits, and a pause that it asked for, go on
+// holding across a reload.
+func (e *Engine) gateFor(d *config.Destination, old *setup) *pace.Gate {
+	gate := pace.NewGate(limitsOf(d), e.clock)
+	if old == nil || old.outlets[d.Name] == nil {
+		return gate
+	}
+	before := old.outlets[d.Name].gate
+	if limitsOf(old.Destinations[d.Name]) == limitsOf(d) {
+		return before
+	}
+	gate.Hold(e.clock.Until(before.OpensAt()))
+	return gate
+}
+
+func limitsOf(d *config.Destination) pace.Limits {
+	return pace.Limits{Concurrency: d.MaxConcurrency, RecordsPerMinute: d.MaxRecordsPerMinute, RequestsPerMinute: d.MaxRequestsPerMinute}
 }
 
 // closeUnlessIn releases the connections of the outlets that next does not keep.
