@@ -1,7 +1,11 @@
 package api
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,7 +21,56 @@ type Acknowledged struct {
 
 type postedAcks struct {
 	ByID
-	Body destinations.Acknowledgements
+	Body Acknowledgements
+}
+
+// Acknowledgements is the body that a receiver posts. It is checked as it is
+// decoded: huma would list every fault, and a large body can hold millions.
+type Acknowledgements struct {
+	Records []Acknowledgement      `json:"acknowledgements,omitempty"`
+	Rest    destinations.AckStatus `json:"rest,omitempty" enum:"accepted,rejected,retry" doc:"Covers the batch's other records"`
+}
+
+// UnmarshalJSON refuses an unknown key, since with a misspelt list `rest` would
+// settle the records in it.
+func (a *Acknowledgements) UnmarshalJSON(data []byte) error {
+	type fields Acknowledgements
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode((*fields)(a)); err != nil {
+		return fmt.Errorf(`want {"acknowledgements": [{"id", "status"}], "rest"}: %w`, err)
+	}
+	if a.Rest != "" && !isAckStatus(a.Rest) {
+		return errors.New("rest must be accepted, rejected or retry")
+	}
+	return nil
+}
+
+// Acknowledgement is a receiver's word on one record.
+type Acknowledgement destinations.Acknowledgement
+
+// UnmarshalJSON reads an id that is a number as its digits, as in an answer.
+func (a *Acknowledgement) UnmarshalJSON(data []byte) error {
+	var fields struct {
+		destinations.Acknowledgement
+		ID json.RawMessage `json:"id"`
+	}
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return err
+	}
+	*a = Acknowledgement(fields.Acknowledgement)
+	var number json.Number
+	if json.Unmarshal(fields.ID, &a.ID) != nil && json.Unmarshal(fields.ID, &number) == nil {
+		a.ID = number.String()
+	}
+	if a.ID == "" || !isAckStatus(a.Status) {
+		return errors.New("each needs an id, and a status of accepted, rejected or retry")
+	}
+	return nil
+}
+
+func isAckStatus(status destinations.AckStatus) bool {
+	return status == destinations.AckAccepted || status == destinations.AckRejected || status == destinations.AckRetry
 }
 
 // ackStream is the context key of the stream that a request's token names.
@@ -37,10 +90,11 @@ func (a *API) authorizeAck(ctx huma.Context) (huma.Context, *Error) {
 
 func (a *API) routeAcks() {
 	acks := op("POST /import/batches/{id}/acknowledgements", "acknowledge-batch", "Tell the outcome of single records in a batch")
-	acks.Security, acks.MaxBodyBytes = []map[string][]string{{ackScheme: {}}}, maxAckBody
+	acks.Security, acks.MaxBodyBytes, acks.SkipValidateBody = []map[string][]string{{ackScheme: {}}}, maxAckBody, true
 	route(a, acks, func(ctx context.Context, in *postedAcks) (*one[Acknowledged], error) {
 		stream, _ := ctx.Value(ackStream{}).(string)
-		err := a.Engine.Acknowledge(ctx, stream, run.PostedAcks{BatchID: in.ID, Acknowledgements: in.Body})
+		records := each(in.Body.Records, func(ack Acknowledgement) destinations.Acknowledgement { return destinations.Acknowledgement(ack) })
+		err := a.Engine.Acknowledge(ctx, stream, run.PostedAcks{BatchID: in.ID, Acknowledgements: destinations.Acknowledgements{Records: records, Rest: in.Body.Rest}})
 		return answer(Acknowledged{len(in.Body.Records)}, err)
 	})
 }

@@ -52,13 +52,15 @@ type Paging struct {
 	after    string
 }
 
-var errCursor = newError(http.StatusBadRequest, "", "query.cursor: this is not a cursor of this list; follow next_url")
+const badCursor = "this is not a cursor of this list; follow next_url"
+
+var errCursor = newError(http.StatusBadRequest, "", "query.cursor: "+badCursor)
 
 // Resolve implements huma.Resolver.
 func (p *Paging) Resolve(ctx huma.Context) []error {
 	after, err := base64.RawURLEncoding.DecodeString(p.Cursor)
 	if err != nil {
-		return []error{errCursor}
+		return []error{&huma.ErrorDetail{Location: "query.cursor", Message: badCursor}}
 	}
 	p.url, p.after = ctx.URL(), string(after)
 	return nil

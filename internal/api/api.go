@@ -135,6 +135,8 @@ func route[In, Out any](a *API, op huma.Operation, handle func(context.Context, 
 	if op.MaxBodyBytes == 0 {
 		op.MaxBodyBytes = maxBody
 	}
+	// A misspelt filter would otherwise give the whole list.
+	_, op.RejectUnknownQueryParameters = any(new(In)).(interface{ page() (control.Page, error) })
 	huma.Register(a.huma, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err == nil {

@@ -47,6 +47,9 @@ func newError(status int, code, message string) *Error {
 
 func (e *Error) write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
+	if e.status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	w.WriteHeader(e.status)
 	_ = json.NewEncoder(w).Encode(e) // The client has gone.
 }
