@@ -43,7 +43,9 @@ func (j *Job) Acknowledge(ctx context.Context, posted []run.PostedAcks) error {
 				return false
 			}
 			ack, ok := acks.find(string(c.ID), e)
-			if !ok {
+			// A rest is what the batch's own answer and later posts did not name.
+			// If that answer was lost, this record may be one that it named.
+			if !ok || ack.ID == "" && e.State == lake.Owed && ack.Status != destinations.AckRetry {
 				return false
 			}
 			acknowledge(e, ack, true, now)

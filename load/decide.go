@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/mapping"
 	"github.com/waybill/waybill/internal/run"
@@ -21,6 +22,7 @@ type rules struct {
 	reading      lake.Reading
 	shape        string
 	sendDeletes  bool
+	takesAcks    bool
 	generation   uint32
 	inDoubt      bool
 	// ackDeadline is when a batch must have been sent to be overdue now.
@@ -44,6 +46,7 @@ func newRules(j *Job, state lake.Stream, reading lake.Reading) (*rules, error) {
 		from:        j.origin(),
 		reading:     reading,
 		sendDeletes: j.Stream.OnDelete != "skip",
+		takesAcks:   d.Type == config.WebhookBatch,
 		generation:  state.Generation,
 		inDoubt:     state.InDoubt,
 		ackDeadline: j.Clock.Now().Add(-d.AckTimeout).UnixMicro(),
@@ -222,8 +225,10 @@ func (r *rules) isNewVersion(e *lake.Entry, v *verdict) bool {
 }
 
 // mayHold reports whether the destination may hold the record before a load.
+// A delete that is not acknowledged may yet turn out not to have been applied,
+// and once the record is marked again that news would be ignored.
 func (r *rules) mayHold(e *lake.Entry) bool {
-	return e.Reached || r.inDoubt && e.Generation != r.generation
+	return e.Reached || r.inDoubt && e.Generation != r.generation || r.takesAcks && e.Deleted && e.State == lake.Delivered && !e.Acked
 }
 
 // unsent returns the entry of a record for which nothing is sent.

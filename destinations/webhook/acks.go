@@ -24,6 +24,8 @@ func (e *exchange) acknowledged(answer destinations.Answer, records []destinatio
 		if !errors.Is(e.last.err, errAnswerTooLong) {
 			_, code = classify(e.method, 0, isTimeout(e.last.err), nil, nil)
 		}
+	case tooManyValues(body, len(records), e.acks != nil):
+		err = fmt.Errorf("its answer holds far more than %d records call for; have it answer with less", len(records))
 	case e.acks != nil:
 		if answer.Acks, err = e.evaluateAcks(body, records); err != nil {
 			err = fmt.Errorf("response_acks failed on its answer: %w; the answer was: %s", err, body[:min(len(body), maxOtherBody)])
@@ -43,6 +45,28 @@ func (e *exchange) acknowledged(answer destinations.Answer, records []destinatio
 		e.maskAcks(answer.Acks)
 	}
 	return answer
+}
+
+// Decoded, a small JSON value takes many times its size. An answer may hold so
+// many, and more for each record of its batch.
+const (
+	maxAcks, acksPerRecord     = 100_000, 2
+	maxValues, valuesPerRecord = 400_000, 100
+)
+
+// tooManyValues counts without decoding. An expression is given the whole
+// answer; otherwise only the acknowledgements are kept.
+func tooManyValues(body []byte, records int, whole bool) bool {
+	if whole {
+		values := bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("{")) + bytes.Count(body, []byte("["))
+		return values > maxValues+valuesPerRecord*records
+	}
+	if len(body) < maxAcks {
+		return false
+	}
+	var counted struct{ Acknowledgements []struct{} }
+	_ = json.Unmarshal(body, &counted) // inlineAcks deals with what is malformed.
+	return len(counted.Acknowledgements) > maxAcks+acksPerRecord*records
 }
 
 func (e *exchange) maskAcks(acks *destinations.Acknowledgements) {

@@ -127,7 +127,7 @@ func (w *world) step() {
 
 func (w *world) edit() {
 	for range w.random.IntN(5) {
-		id := w.random.IntN(rowCount)
+		id := w.random.IntN(1 + w.random.IntN(rowCount)) // The first rows change most.
 		r := row{ID: id, Name: "a", Plan: "paid"}
 		if w.rows[id] != nil {
 			r = *w.rows[id]
@@ -173,7 +173,7 @@ func (w *world) trigger() {
 func (w *world) work() {
 	w.trigger()
 	w.settle()
-	w.receiver.postAcks(0.4)
+	w.receiver.postAcks(pick(w.random, 0, 0.5))
 	w.settle()
 }
 
