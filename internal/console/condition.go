@@ -28,6 +28,8 @@ type condition struct {
 	Label, Tone string
 	// Why is empty if the label says it all.
 	Why string
+	// Run is the run to blame, if there is one.
+	Run *run.Run
 }
 
 func failed(r *run.Run) bool {
@@ -39,17 +41,17 @@ func partial(r *run.Run) bool { return r != nil && r.Status == run.Partial }
 func datasetCondition(d *run.Dataset) condition {
 	switch {
 	case failed(d.LastRun):
-		return condition{failing, "Extract failed", "bad", d.LastRun.Error.Message}
+		return condition{failing, "Extract failed", "bad", d.LastRun.Error.Message, d.LastRun}
 	case d.IsLate:
-		return condition{late, "Late", "warn", "Two scheduled times have passed since the last extract that committed."}
+		return condition{late, "Late", "warn", "Two scheduled times have passed since the last extract that committed.", nil}
 	case partial(d.LastRun):
-		return condition{troubled, "Rows failed", "warn", plural(d.LastRun.Errored, "row", "rows") + " failed in the last extract."}
+		return condition{troubled, "Rows failed", "warn", plural(d.LastRun.Errored, "row", "rows") + " failed in the last extract.", d.LastRun}
 	case d.ActiveRun != nil:
 		return activity(d.ActiveRun, "Extracting")
 	case d.LastSuccessAt == nil:
-		return condition{unused, "Not run yet", "idle", ""}
+		return condition{unused, "Not run yet", "idle", "", nil}
 	}
-	return condition{well, "Up to date", "good", ""}
+	return condition{well, "Up to date", "good", "", nil}
 }
 
 // streamCondition counts the dataset's troubles too: a stream that owes
@@ -58,36 +60,36 @@ func streamCondition(s *run.Stream, d *run.Dataset) condition {
 	source := datasetCondition(d)
 	switch {
 	case !s.IsEnabled:
-		return condition{disabled, "Disabled", "idle", ""}
+		return condition{disabled, "Disabled", "idle", "", nil}
 	case s.IsCircuitBroken:
-		return condition{broken, "Broken", "bad", cmp.Or(s.CircuitBrokenError, &run.Error{}).Message}
+		return condition{broken, "Broken", "bad", cmp.Or(s.CircuitBrokenError, &run.Error{}).Message, nil}
 	case s.IsPaused:
-		return condition{paused, "Paused", "idle", ""}
+		return condition{paused, "Paused", "idle", "", nil}
 	case failed(s.LastRun):
-		return condition{failing, "Load failed", "bad", s.LastRun.Error.Message}
+		return condition{failing, "Load failed", "bad", s.LastRun.Error.Message, s.LastRun}
 	case source.severity <= late:
 		return source
 	case s.IsWaiting:
-		return condition{troubled, "Waiting", "warn", "A stream that this one comes after has not loaded."}
+		return condition{troubled, "Waiting", "warn", "A stream that this one comes after has not loaded.", nil}
 	case partial(s.LastRun):
-		return condition{troubled, "Records failed", "warn", plural(s.LastRun.Errored, "record", "records") + " failed in the last load."}
+		return condition{troubled, "Records failed", "warn", plural(s.LastRun.Errored, "record", "records") + " failed in the last load.", s.LastRun}
 	case source.severity == troubled:
 		return source
 	case s.ActiveRun != nil:
 		return activity(s.ActiveRun, "Loading")
 	case s.Owed > 0:
-		return condition{owing, "Owed", "info", ""}
+		return condition{owing, "Owed", "info", "", nil}
 	case s.AwaitingAck > 0:
-		return condition{owing, "Awaiting ack", "info", ""}
+		return condition{owing, "Awaiting ack", "info", "", nil}
 	case s.LastSuccessAt == nil:
-		return condition{unused, "Not run yet", "idle", ""}
+		return condition{unused, "Not run yet", "idle", "", nil}
 	}
-	return condition{well, "Up to date", "good", ""}
+	return condition{well, "Up to date", "good", "", nil}
 }
 
 func activity(r *run.Run, doing string) condition {
 	if r.Status == run.Queued {
-		return condition{working, "Queued", "info", ""}
+		return condition{working, "Queued", "info", "", nil}
 	}
-	return condition{working, doing, "busy", ""}
+	return condition{working, doing, "busy", "", nil}
 }

@@ -73,10 +73,10 @@ var kinds = []struct {
 	name, label, tone, note string
 	has                     func(*streamRow) bool
 }{
-	{"broken", "Broken", "bad", "stopped or failing", func(s *streamRow) bool { return s.Condition.severity <= failing }},
-	{"late", "Late", "warn", "behind schedule", func(s *streamRow) bool { return s.IsEnabled && s.Dataset.IsLate }},
-	{"owed", "Owed", "info", "with records to send", func(s *streamRow) bool { return s.IsEnabled && s.Owed > 0 }},
-	{"paused", "Paused", "idle", "by an operator", func(s *streamRow) bool { return s.IsPaused }},
+	{"broken", "Broken", "bad", "streams stopped or failing", func(s *streamRow) bool { return s.Condition.severity <= failing }},
+	{"late", "Late", "warn", "streams behind schedule", func(s *streamRow) bool { return s.IsEnabled && s.Dataset.IsLate }},
+	{"owed", "Owed", "info", "streams with records to send", func(s *streamRow) bool { return s.IsEnabled && s.Owed > 0 }},
+	{"paused", "Paused", "idle", "streams held by an operator", func(s *streamRow) bool { return s.IsPaused }},
 }
 
 type overviewView struct {

@@ -6,6 +6,7 @@ const main = document.querySelector("main");
 const indicator = document.getElementById("live");
 let paused = false;
 let timer;
+let fetches = 0;
 
 // What a node is known by. A link or button is never turned into another one.
 function keyOf(node) {
@@ -51,11 +52,12 @@ function tell(text, tone) {
 const selecting = () => getSelection().type === "Range" && main.contains(getSelection().anchorNode);
 
 async function fetchAndUpdate() {
+  const turn = ++fetches;
   const answer = await fetch(location.href, { signal: AbortSignal.timeout(60_000) });
   if (answer.redirected) return tell("Signed out: reload", "bad");
   if (!answer.ok) throw new Error(answer.statusText);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (paused || selecting()) return;
+  if (turn !== fetches || paused || selecting()) return;
   update(main, fresh.querySelector("main"));
   document.querySelector("#act input").value = fresh.querySelector("#act input").value;
   tell("Live", "good");
