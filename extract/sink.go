@@ -15,6 +15,8 @@ import (
 const (
 	// maxColumns bounds what is remembered of rows that name their own fields.
 	maxColumns = 4096
+	// maxFields bounds one such row, whose layout takes far more room than its text.
+	maxFields = 16384
 	// maxLayouts bounds the layouts kept for such rows.
 	maxLayouts = 256
 	// progressEvery is in rows.
@@ -110,6 +112,9 @@ func (s *sink) Object(line int, object []byte) error {
 	s.objects = true
 	signature, values := s.scratch[:0], s.values[:0]
 	for name, value := range schemas.Fields(object) {
+		if len(values) == maxFields {
+			return s.tell(s.take(line, nil, &problem{run.CodeTooLarge, fmt.Sprintf("the row has more than %d fields; nest them in an object", maxFields)}))
+		}
 		signature, values = schemas.AppendString(signature, name), append(values, value)
 	}
 	s.scratch, s.values = signature, values

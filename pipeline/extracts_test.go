@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/pipeline"
 )
 
 // counted describes an extract: processed {new updated unchanged deleted} errored.
@@ -84,6 +88,36 @@ func TestFailedRowsKeepTheirLastGoodVersion(t *testing.T) {
 	}
 	record := r.Record("out", "1")
 	want(t, "record", fmt.Sprint(string(record.Data), record.SourceError.Code), `{"id":1,"name":7}invalid_value`)
+}
+
+// wideRows gives objects, each with one of these numbers of fields.
+type wideRows struct {
+	extract.Source
+	widths []int
+}
+
+func (w wideRows) Read(_ context.Context, _ extract.Request, sink extract.Sink) (extract.Result, error) {
+	err := sink.Begin(extract.Part{File: "wide.jsonl"})
+	for line, width := range w.widths {
+		var fields strings.Builder
+		for i := range width - 1 {
+			fmt.Fprintf(&fields, `"f%05d":0,`, i)
+		}
+		err = errors.Join(err, sink.Object(line+1, fmt.Appendf(nil, `{%s"id":%d}`, &fields, width)))
+	}
+	return extract.Result{}, err
+}
+
+func TestARowWithTooManyFieldsFailsAlone(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Simple{}.YAML(), rig.Options{Adjust: func(o *pipeline.Options) {
+		o.NewSource = func(*config.Source, *config.Dataset) (extract.Source, error) {
+			return wideRows{widths: []int{16385, 16384, 1}}, nil
+		}
+	}})
+	read, _ := r.Sync("users")
+	want(t, "failures", failuresOf(t, r, read), "[:record_too_large]")
+	want(t, "sent", sent(r), "[1 16384]")
 }
 
 func TestTheNewestOfRowsWithOneKeyWins(t *testing.T) {

@@ -19,6 +19,9 @@ type Acknowledged struct {
 	Received int `json:"received" doc:"How many records were named"`
 }
 
+// maxAcks bounds the records that one post names.
+const maxAcks = 100_000
+
 type postedAcks struct {
 	ByID
 	Body Acknowledgements
@@ -34,6 +37,11 @@ type Acknowledgements struct {
 // UnmarshalJSON refuses an unknown key, since with a misspelt list `rest` would
 // settle the records in it.
 func (a *Acknowledgements) UnmarshalJSON(data []byte) error {
+	var counted struct{ Acknowledgements []struct{} }
+	_ = json.Unmarshal(data, &counted) // Counting takes no memory; the decoder below names any fault.
+	if len(counted.Acknowledgements) > maxAcks {
+		return fmt.Errorf("post at most %d acknowledgements at a time, with rest in the last", maxAcks)
+	}
 	type fields Acknowledgements
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()

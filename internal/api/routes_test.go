@@ -207,7 +207,8 @@ func TestATokenAcknowledgesItsOwnBatchAlone(t *testing.T) {
 		{`{"rest": "fine"}`, "accepted, rejected or retry"},
 		{`{"acknowledgements": [{"id": "1", "status": "ok"}]}`, "accepted, rejected or retry"},
 		{`{"acknowledgements": [{"id": null, "status": "retry"}]}`, "needs an id"},
-		{`{"acknowledgements": [` + strings.Repeat("{},", 50_000) + "{}]}", "needs an id"},
+		{`{"acknowledgements": [` + strings.Repeat("{},", 99_999) + "{}]}", "needs an id"},
+		{`{"acknowledgements": [` + strings.Repeat("{},", 100_000) + "{}]}", "at most 100000"},
 	} {
 		receiver.call(400, line, bad[0]).says(bad[1])
 	}
