@@ -11,7 +11,7 @@ import (
 // The engine itself refuses any query that reads half of the dataset.
 func TestSmallChangeReadsLittle(t *testing.T) {
 	t.Parallel()
-	const count = 40_000
+	const count = 20_000
 	o := fresh(t)
 	n := start(t, o)
 	rows, items := numbered(count, "v")

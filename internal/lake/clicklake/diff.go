@@ -62,7 +62,7 @@ func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	s.batch, s.scratched = batch{}, true
+	s.batch, s.sent, s.scratched = batch{}, batch{}, true
 	stored := s.records.published()
 	if !options.DeleteMissing && s.appended <= uint64(s.limits.fewIDs) {
 		stored += " AND id IN (SELECT id FROM " + s.scratch("row") + ")"

@@ -1,6 +1,7 @@
 package clicklake
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -79,9 +80,9 @@ func TestDeadWritersRowsAreRemoved(t *testing.T) {
 func TestLostStagedRowsAreNotTakenForDeletes(t *testing.T) {
 	t.Parallel()
 	n := start(t, fresh(t))
-	n.lake.limits.batchBytes = 1
 	n.Extract("d", true, laketest.Row("a", "1"))
 	stage := n.Stage("d", laketest.Row("a", "1"))
+	n.Must(stage.(interface{ flush(context.Context) error }).flush(t.Context()))
 	n.inClickHouse(`TRUNCATE TABLE lake_scratch`)
 	if _, err := stage.Diff(t.Context(), lake.DiffOptions{DeleteMissing: true}); err == nil || stage.Commit(t.Context(), lake.Reading{}) == nil {
 		t.Error("a stage that lost its rows went on")

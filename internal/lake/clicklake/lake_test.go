@@ -171,3 +171,14 @@ func FuzzQuote(f *testing.F) {
 		}
 	})
 }
+
+func TestClearEmptiesTheLake(t *testing.T) {
+	t.Parallel()
+	n := start(t, fresh(t))
+	n.Record("s", map[string]lake.Entry{"a": {State: lake.Owed}})
+	n.Must(n.lake.Clear(t.Context()))
+	datasets, streams, err := n.lake.Names(t.Context())
+	n.Must(err)
+	laketest.Equal(n.Driver, "names", len(datasets)+len(streams), 0)
+	laketest.Equal(n.Driver, "entries", n.number(`SELECT count() FROM lake_entries`), 0)
+}

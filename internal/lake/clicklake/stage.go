@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/waybill/waybill/internal/lake"
 )
 
@@ -15,7 +17,10 @@ type stage struct {
 	name    string
 	dataset lake.Dataset
 
-	batch    batch
+	// batch fills while sent, the one before, is being inserted.
+	batch, sent batch
+	inserting   errgroup.Group
+
 	appended uint64
 	diff     lake.Diff
 	changes  int64 // records that Commit stores
@@ -45,18 +50,33 @@ func (s *stage) Append(ctx context.Context, row *lake.Row) error {
 	s.batch.add(row, s.appended)
 	s.appended++
 	if s.batch.size() >= s.limits.batchBytes {
-		s.err = s.flush(ctx)
+		s.err = s.send(ctx)
 	}
 	return s.err
 }
 
-func (s *stage) flush(ctx context.Context) error {
-	if len(s.batch.ids) == 0 {
-		return nil
+// send starts the insert of the batch, once the one before is stored.
+func (s *stage) send(ctx context.Context) error {
+	if err := s.inserting.Wait(); err != nil || len(s.batch.ids) == 0 {
+		return err
 	}
-	defer s.batch.reset()
-	s.scratched = true
-	return s.engine.insert(ctx, "lake_scratch", s.batch.columns(s.pin)...)
+	s.sent.reset()
+	s.batch, s.sent, s.scratched = s.sent, s.batch, true
+	s.inserting.Go(func() error { return s.engine.insert(ctx, "lake_scratch", s.sent.columns(s.pin)...) })
+	return nil
+}
+
+// flush returns once every appended row is stored.
+func (s *stage) flush(ctx context.Context) error {
+	if err := s.send(ctx); err != nil {
+		return err
+	}
+	return s.inserting.Wait()
+}
+
+func (s *stage) Close() error {
+	_ = s.inserting.Wait() // Or its rows would land after the others are dropped.
+	return s.snapshot.Close()
 }
 
 // The verdicts on IDs that a commit stores a staged row for.
