@@ -109,10 +109,10 @@ func (c checked) print(w io.Writer) {
 		if d.Error != nil {
 			fmt.Fprintf(w, "  %s\n", printable(d.Error.Message))
 		} else if c.connected {
-			fmt.Fprintf(w, "  connected; columns: %d\n", len(d.Columns))
+			fmt.Fprintf(w, "  connected, and found %s\n", counted(len(d.Columns), "column"))
 		}
 	}
 	if c.OK {
-		fmt.Fprintf(w, "The config is valid (datasets: %d, streams: %d).\n", len(c.Datasets), c.streams)
+		fmt.Fprintf(w, "The config is valid: %s and %s.\n", counted(len(c.Datasets), "dataset"), counted(c.streams, "stream"))
 	}
 }

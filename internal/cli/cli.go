@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,6 +72,20 @@ type program struct {
 // Run carries out a command line, and returns its exit code.
 func Run(ctx context.Context, args []string, env Environment) int {
 	p := &program{Environment: env, redact: func(text string) string { return text }}
+	root := p.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err != nil && !p.started:
+		p.json = p.json || slices.Contains(args, "--json") // Parsing may have stopped short of it.
+		err = usagef("%s\nSee `%s --help`.", strings.TrimSpace(err.Error()), command.CommandPath())
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		err = errors.New("stopped before it had finished")
+	}
+	return p.exit(err)
+}
+
+func (p *program) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "waybill",
 		Short: "Waybill loads new and changed records from databases and files into endpoints and tables",
@@ -81,23 +97,24 @@ func Run(ctx context.Context, args []string, env Environment) int {
 			slog.SetDefault(p.logger(slog.LevelWarn))
 		},
 	}
-	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", defaultConfig, "the config file, or a folder of them")
+	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", defaultConfig, "the config's `PATH`: a file, or a folder of them")
 	root.PersistentFlags().BoolVar(&p.json, "json", false, "print one JSON document")
-	root.AddCommand(
-		p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand(),
-		p.statusCommand(), p.planCommand(), p.explainCommand(), p.checkCommand(),
-		p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(),
-		p.backupCommand(), p.restoreCommand(), p.migrateCommand(),
-		p.initCommand(), p.demoCommand(), p.versionCommand(),
-	)
-	root.SetArgs(args)
-	root.SetOut(env.Stdout)
-	root.SetErr(env.Stderr)
-	command, err := root.ExecuteContextC(ctx)
-	if err != nil && !p.started {
-		err = usagef("%w\nSee `%s --help`.", err, command.CommandPath())
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			p.completeNames(command)
+			root.AddCommand(command)
+		}
 	}
-	return p.exit(err)
+	group("Start:", p.demoCommand(), p.initCommand(), p.checkCommand())
+	group("Send:", p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand())
+	group("Look:", p.statusCommand(), p.planCommand(), p.explainCommand())
+	group("Operate:", p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(), p.backupCommand(), p.restoreCommand(), p.migrateCommand())
+	root.AddCommand(p.versionCommand(), p.completionCommand())
+	return root
 }
 
 func (p *program) exit(err error) int {

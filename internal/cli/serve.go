@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -38,6 +40,14 @@ func (p *program) serve(ctx context.Context) error {
 	if c.Server.APIKey == "" && c.State.Dir != "" {
 		slog.Info("the config has no server.api_key, so a generated one is used", "file", state.APIKeyPath(c.State.Dir))
 	}
+
+	err = p.output(struct {
+		URL string `json:"url"`
+	}{server.URL}, func(w io.Writer) {
+		if isTerminal(w) {
+			fmt.Fprintf(w, "The console is at %s. Ctrl-C stops the server.\n", server.URL)
+		}
+	})
 
 	for err == nil && ctx.Err() == nil {
 		select {

@@ -69,7 +69,7 @@ func (d *draft) propose(ctx context.Context, source extract.Source, key []string
 			return nil
 		}
 	}
-	return usagef("no column or pair of columns was found to tell the %d rows read apart; name the key's columns with --key%s", s.rows, names.Hint(d.Columns, ""))
+	return usagef("no column or pair of columns is a clear key in the %d rows that were read; choose with --key among %s", s.rows, some(d.Columns))
 }
 
 // takeKey keeps the user's key even where it repeats: the newest row may be meant to win.

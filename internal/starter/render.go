@@ -31,17 +31,7 @@ type draft struct {
 }
 
 func (d *draft) render() (string, error) {
-	const shownColumns = 30
-	parsed, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{
-		"quote": quote,
-		"list":  list,
-		"some": func(names []string) string {
-			if len(names) > shownColumns {
-				return list(names[:shownColumns]) + " and more"
-			}
-			return list(names)
-		},
-	}).Parse(layout)
+	parsed, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{"quote": quote, "list": list, "some": some}).Parse(layout)
 	if err != nil {
 		return "", err
 	}
@@ -70,4 +60,13 @@ func list(names []string) string {
 		quoted[i] = quote(name)
 	}
 	return strings.Join(quoted, ", ")
+}
+
+// some is list for the first few.
+func some(names []string) string {
+	const shown = 30
+	if len(names) > shown {
+		return list(names[:shown]) + " and more"
+	}
+	return list(names)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/names"
 	"github.com/waybill/waybill/pipeline"
 )
 
@@ -143,7 +142,7 @@ func (d *draft) look(ctx context.Context, o Options, adapters app.Adapters) erro
 				return errors.New("the database has no table that this user can read; check the database's name, and the user's rights")
 			}
 			if len(tables) > 1 {
-				return usagef("choose a table with --table%s", names.Hint(tables, ""))
+				return usagef("the database has %d tables; choose with --table among %s", len(tables), strings.Join(tables[:min(len(tables), 30)], ", "))
 			}
 			d.Table = tables[0]
 		}

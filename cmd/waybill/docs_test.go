@@ -1,0 +1,214 @@
+package main
+
+import (
+	"io"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/waybill/waybill/internal/app"
+	"github.com/waybill/waybill/internal/cli"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/rig"
+)
+
+// docsBase is what a YAML block may build on, if it is not a whole config.
+const docsBase = `sources:
+  app: {vendor: postgres, url: "postgres://db/app"}
+  drop: {vendor: files, url: drop}
+datasets:
+  users: {source: app, table: users, primary_key_column: id}
+destinations:
+  crm: {type: webhook_record, request_template: {uri: "https://crm.example.com/"}}
+  bulk: {type: webhook_batch, request_template: {uri: "https://api.example.com/"}}
+`
+
+var (
+	fencedBlock = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+	inlineCode  = regexp.MustCompile("`([^`\n]+)`")
+	commandLine = regexp.MustCompile(`(?m)(?:^ *|^\$ |&& |\| |<\(|run \./cmd/|^\./)waybill ([a-z-].*)$`)
+	shellWords  = regexp.MustCompile(`'[^']*'|"[^"]*"|[^\s)]+`)
+	link        = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
+)
+
+func TestDocs(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
+	must(t, err)
+	for _, page := range append(pages, "../../README.md", "../../CONTRIBUTING.md") {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			text := readPage(t, page)
+			var code []string
+			for _, block := range fencedBlock.FindAllStringSubmatch(text, -1) {
+				switch block[1] {
+				case "yaml":
+					checkConfigBlock(t, block[2])
+				case "sh", "bash", "console", "":
+					code = append(code, block[2])
+				}
+			}
+			prose := fencedBlock.ReplaceAllString(text, "")
+			for _, span := range inlineCode.FindAllStringSubmatch(prose, -1) {
+				code = append(code, span[1])
+			}
+			for _, line := range commandLine.FindAllStringSubmatch(strings.Join(code, "\n"), -1) {
+				checkCommandLine(t, line[1])
+			}
+			for _, target := range link.FindAllStringSubmatch(inlineCode.ReplaceAllString(prose, "code"), -1) {
+				checkLink(t, page, target[1])
+			}
+		})
+	}
+}
+
+func readPage(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+// docsVariable gives each variable a value that suits its name.
+func docsVariable(name string) string {
+	for _, kind := range [][2]string{
+		{"CLICKHOUSE", "clickhouse://db/app"},
+		{"MYSQL", "mysql://db/app"},
+		{"DATABASE|POSTGRES|SOURCE_URL", "postgres://db/app"},
+		{"URL|ENDPOINT", "https://hooks.example.com/in"},
+		{"SECRET", "whsec_c2lnbmluZy1zZWNyZXQtZm9yLXRlc3Rz"},
+	} {
+		if regexp.MustCompile(kind[0]).MatchString(name) {
+			return kind[1]
+		}
+	}
+	return "0123456789abcdef0123456789abcdef"
+}
+
+func checkConfigBlock(t *testing.T, block string) {
+	t.Helper()
+	var base map[string]map[string]any
+	var given map[string]any
+	must(t, yaml.Unmarshal([]byte(docsBase), &base))
+	_ = yaml.Unmarshal([]byte(block), &given) // The loader says what is wrong with it.
+	for section := range base {
+		resources, _ := given[section].(map[string]any)
+		for name := range resources {
+			delete(base[section], name)
+		}
+	}
+	rest, err := yaml.Marshal(base)
+	must(t, err)
+	load := func(text string) error {
+		c, err := config.Parse("block.yaml", text, func(name string) (string, bool) {
+			if strings.Contains(block, "${"+name+":-") {
+				return "", false
+			}
+			return docsVariable(name), true
+		})
+		if err == nil {
+			_, err = app.Check(c, adapters{})
+		}
+		return err
+	}
+	if err := load(block + "---\n" + string(rest)); err != nil && load(block) != nil {
+		t.Errorf("this block is not a valid config:\n%s%v", block, err)
+	}
+}
+
+// checkCommandLine asks for a command's help, which must be that command's
+// and must list every flag of the line.
+func checkCommandLine(t *testing.T, line string) {
+	t.Helper()
+	words := shellWords.FindAllString(line, -1)
+	if end := slices.IndexFunc(words, func(word string) bool { return strings.ContainsAny(word[:1], "#|&>;") }); end >= 0 {
+		words = words[:end]
+	}
+	if words[0] == "-c" && len(words) > 2 {
+		words = words[2:]
+	}
+	command := words[:1]
+	if words[0][0] == '-' {
+		command = nil
+	} else if words[0] == "alerts" && len(words) > 1 {
+		command = words[:2]
+	}
+	var help strings.Builder
+	code := cli.Run(t.Context(), slices.Concat(command, []string{"--help"}), cli.Environment{Stdout: &help, Stderr: io.Discard})
+	if code != 0 || !strings.Contains(help.String(), strings.Join(append([]string{"Usage:\n  waybill"}, command...), " ")) {
+		t.Errorf("`waybill %s`: there is no such command", line)
+		return
+	}
+	for _, word := range words {
+		flag, _, _ := strings.Cut(strings.Trim(word, "[]"), "=")
+		if strings.HasPrefix(flag, "-") && !regexp.MustCompile(`(?m)^ +(-\w, )?`+regexp.QuoteMeta(flag)+`[ ,]`).MatchString(help.String()) {
+			t.Errorf("`waybill %s`: there is no flag %s", line, flag)
+		}
+	}
+}
+
+func checkLink(t *testing.T, page, target string) {
+	t.Helper()
+	parsed, err := url.Parse(target)
+	must(t, err)
+	if parsed.IsAbs() {
+		return
+	}
+	if parsed.Path != "" {
+		page = filepath.Join(filepath.Dir(page), parsed.Path)
+	}
+	if _, err := os.Stat(page); err != nil {
+		t.Errorf("the link to %s leads nowhere", target)
+		return
+	}
+	if parsed.Fragment != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(readPage(t, page), -1), func(h []string) bool {
+		return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == parsed.Fragment
+	}) {
+		t.Errorf("the link to %s names no heading", target)
+	}
+}
+
+// TestGettingStarted runs the page's sh blocks, and the commands of its console
+// blocks. Each line shown under a command must be printed, times and IDs aside.
+func TestGettingStarted(t *testing.T) {
+	t.Parallel()
+	varying := regexp.MustCompile(`in [\d.]+m?s|\d{4}-\d\d-\d\d [\d:]+ [^\s,]+|[0-9a-f-]{36}|\d{16}|:\d{4,5}\b`)
+	steady := func(text string) string {
+		return strings.Join(strings.Fields(varying.ReplaceAllString(text, "…")), " ")
+	}
+	dir, receiver := t.TempDir(), rig.NewReceiver(t)
+	shell := func(script string) string {
+		command := exec.CommandContext(t.Context(), "sh", "-ec", `waybill() { "$WAYBILL_BINARY" "$@"; }`+"\n"+script)
+		command.Dir, command.Env = dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0", "WAYBILL_BINARY="+binary(t), "ENDPOINT="+receiver.URL)
+		output, err := command.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s\n%v: %s", script, err, output)
+		}
+		return steady(string(output))
+	}
+	for _, block := range fencedBlock.FindAllStringSubmatch(readPage(t, "../../docs/getting-started.md"), -1) {
+		switch block[1] {
+		case "sh":
+			shell(block[2])
+		case "console":
+			var output string
+			for line := range strings.Lines(block[2]) {
+				if command, ok := strings.CutPrefix(line, "$ "); ok {
+					output = shell(command)
+				} else if !strings.Contains(output, steady(line)) {
+					t.Errorf("the page shows %q, and the output is %q", line, output)
+				}
+			}
+		}
+	}
+	if got := receivedIDs(receiver.Take()); !slices.Equal(got, []string{"1", "2", "2", "3", "4"}) {
+		t.Errorf("the receiver got %q", got)
+	}
+}
