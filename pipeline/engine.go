@@ -73,7 +73,8 @@ type Engine struct {
 	setup   atomic.Pointer[setup]
 	node    atomic.Pointer[node]
 
-	remote   remoteLake                // nil for a lake in a folder
+	remote   remoteLake // nil for a lake in a folder
+	trouble  trouble
 	outageAt atomic.Pointer[time.Time] // when the lake last did not answer; nil once it has
 
 	wake      chan struct{}
@@ -184,16 +185,20 @@ func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	t := &txn{setup: e.setup.Load(), engine: e}
+	var refusal error
 	err := e.options.Control.Update(ctx, func(tx *control.Tx) error {
 		t.Tx, t.now = tx, e.now()
-		if err := work(t); err != nil {
-			return err
+		if refusal = work(t); refusal != nil {
+			return refusal
 		}
 		for _, r := range t.ended {
 			t.handOver(r)
 		}
 		return nil
 	})
+	if refusal == nil || !errors.Is(err, refusal) {
+		e.trouble.note(err, e.now())
+	}
 	if err != nil {
 		return err
 	}
@@ -210,6 +215,11 @@ func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
 }
 
 func (e *Engine) view(ctx context.Context, work func(*control.Tx)) error {
+	// A store that can be read and not written, as on a full disk, would keep a
+	// command waiting for ever for runs that cannot end.
+	if err := e.trouble.lasting(); err != nil && !e.serving() {
+		return err
+	}
 	return e.options.Control.View(ctx, func(tx *control.Tx) error { work(tx); return nil })
 }
 
@@ -228,23 +238,5 @@ func (e *Engine) announce(r *run.Run) {
 	}
 	if e.options.OnRunEnd != nil {
 		e.options.OnRunEnd(r)
-	}
-}
-
-// complain logs a failure of the engine's own work, which is tried again later.
-// An outage makes the same one fail every second, so each is logged now and then.
-func (e *Engine) complain(what string, err error) {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return
-	}
-	e.mu.Lock()
-	now := e.now()
-	fresh := now.Sub(e.complaints[what]) > 10*time.Second
-	if fresh {
-		e.complaints[what] = now
-	}
-	e.mu.Unlock()
-	if fresh {
-		e.log.Error(what, "error", e.Config().Redact(err.Error()))
 	}
 }

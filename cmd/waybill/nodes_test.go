@@ -94,3 +94,26 @@ func (c *testCluster) until(what string, holds func() bool) {
 }
 
 func loadOf(r *rig.Request) string { return r.Header.Get("X-Waybill-Load-Id") }
+
+func TestClusterTakesCommandsWithOrWithoutAServer(t *testing.T) {
+	c := newTestCluster(t, 20*time.Second, `
+datasets: {users: {source: drop, glob: users.csv, primary_key_column: id}}
+destinations: {hook: {type: webhook_batch, request_template: {uri: "${RECEIVER}"}, signature: none}}
+streams: {out: {dataset: users, destination: hook}}
+`)
+	for i, file := range []string{"id,name\n1,Ada\n", "id,name\n1,Ada\n2,Grace\n"} {
+		if i > 0 {
+			c.addNode()
+		}
+		c.Write("drop/users.csv", file)
+		c.OK("run")
+		if sent := rig.IDs(c.receiver.Take()); !slices.Equal(sent, []string{fmt.Sprint(i + 1)}) {
+			t.Errorf("with %d servers, the command ended with %v sent", i, sent)
+		}
+		c.view(func(tx *control.Tx) {
+			if nodes := tx.Nodes(); len(nodes) != i {
+				t.Errorf("with %d servers, the nodes left are %v", i, nodes)
+			}
+		})
+	}
+}

@@ -63,7 +63,7 @@ func (args) Kind() string { return "waybill" }
 
 // Start implements jobs.Queue. It creates River's tables if they are absent.
 func (q *Queue) Start(ctx context.Context, take func(jobs.Job)) error {
-	logger := slog.New(quiet{slog.Default().Handler(), q.options.Redact})
+	logger := newLogger(slog.Default().Handler(), q.options.Redact)
 	if err := q.migrate(ctx, logger); err != nil {
 		return fmt.Errorf("prepare the job queue in PostgreSQL: %w", err)
 	}

@@ -115,13 +115,13 @@ func TestQueueOutlivesItsConnections(t *testing.T) {
 }
 
 func TestLogIsQuietAndRedacted(t *testing.T) {
-	for level, want := range map[slog.Level]int{slog.LevelInfo: 0, slog.LevelDebug: 1} {
-		var text bytes.Buffer
-		logger := slog.New(quiet{slog.NewTextHandler(&text, &slog.HandlerOptions{Level: level}), strings.NewReplacer("hunter2", "***").Replace})
-		logger.Info("started")
+	var text bytes.Buffer
+	logger := newLogger(slog.NewTextHandler(&text, nil), strings.NewReplacer("hunter2", "***").Replace)
+	logger.Info("started")
+	for range 3 {
 		logger.With("url", "hunter2").Error("hunter2 failed", "error", errors.New("hunter2 is wrong"))
-		if strings.Count(text.String(), "\n") != want || strings.Contains(text.String(), "hunter2") {
-			t.Errorf("at %s: %s", level, &text)
-		}
+	}
+	if got := text.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "*** is wrong") || strings.Contains(got, "hunter2") {
+		t.Errorf("logged %s", got)
 	}
 }
