@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -15,11 +15,14 @@ import (
 	"github.com/waybill/waybill/internal/run"
 )
 
-const barInterval = 200 * time.Millisecond
+const (
+	barInterval = 200 * time.Millisecond
+	// keptBars is how many bars there may be before those of ended runs go.
+	keptBars = 10
+)
 
 // bars shows the runs that are under way, if standard error is a terminal.
 type bars struct {
-	stdout   io.Writer
 	progress *mpb.Progress // nil without a terminal
 	shown    map[string]*bar
 	quit     context.CancelFunc
@@ -33,7 +36,7 @@ type bar struct {
 }
 
 func (p *program) startBars(ctx context.Context, s *session) *bars {
-	b := &bars{stdout: p.Stdout, shown: map[string]*bar{}}
+	b := &bars{shown: map[string]*bar{}}
 	if !isTerminal(p.Stderr) {
 		return b
 	}
@@ -47,7 +50,9 @@ func (p *program) startBars(ctx context.Context, s *session) *bars {
 			case <-ticker.C:
 				b.update(ctx, s)
 			case <-ctx.Done():
-				b.show(ctx, s, nil)
+				for _, shown := range b.shown {
+					shown.Abort(true)
+				}
 				return
 			}
 		}
@@ -55,19 +60,15 @@ func (p *program) startBars(ctx context.Context, s *session) *bars {
 	return b
 }
 
-// writer returns where lines go so that they do not tear the bars.
-func (b *bars) writer() io.Writer {
-	if b.progress != nil && isTerminal(b.stdout) {
-		return b.progress
-	}
-	return b.stdout
-}
-
 // update ignores errors: whoever waits for the runs reports them.
 func (b *bars) update(ctx context.Context, s *session) {
-	extracts, _ := api.Call[api.Extracts](ctx, s.Client, http.MethodGet, "/import/extracts?status=running", nil)
-	loads, _ := api.Call[api.Loads](ctx, s.Client, http.MethodGet, "/import/loads?status=running", nil)
-	b.show(ctx, s, append(extracts.Extracts, loads.Loads...))
+	extracts, err := api.Call[api.Extracts](ctx, s.Client, http.MethodGet, "/import/extracts?status=running", nil)
+	if err != nil {
+		return
+	}
+	if loads, err := api.Call[api.Loads](ctx, s.Client, http.MethodGet, "/import/loads?status=running", nil); err == nil {
+		b.show(ctx, s, append(extracts.Extracts, loads.Loads...))
+	}
 }
 
 func (b *bars) show(ctx context.Context, s *session, running []run.Run) {
@@ -87,7 +88,13 @@ func (b *bars) show(ctx context.Context, s *session, running []run.Run) {
 		shown.SetCurrent(done)
 	}
 	for id, shown := range b.shown {
-		if still[id] == nil {
+		switch {
+		case still[id] != nil:
+		case len(still) < keptBars: // Its result is printed once those before it have ended.
+			still[id] = shown
+			shown.text.Store(new(" ended"))
+			shown.SetTotal(max(shown.Current(), 1), false)
+		default:
 			shown.Abort(true)
 		}
 	}
@@ -108,11 +115,12 @@ func (b *bars) add(ctx context.Context, s *session, r *run.Run) *bar {
 	}
 	added.text.Store(new(""))
 	added.Bar = b.progress.New(0, style,
-		mpb.PrependDecorators(decor.Name(string(r.Kind)+" "+r.Subject()+" ", decor.WCSyncWidthR)),
+		mpb.PrependDecorators(decor.Name(fmt.Sprintf("%-7s %s ", r.Kind, r.Subject()), decor.WCSyncWidthR)),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *added.text.Load() })))
 	return added
 }
 
+// stop takes the bars off the screen, so that lines can be printed.
 func (b *bars) stop() {
 	if b.progress != nil {
 		b.quit()

@@ -89,8 +89,8 @@ func (p *program) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "waybill",
 		Short: "Waybill loads new and changed records from databases and files into endpoints and tables",
-		Long: "Waybill loads new and changed records from databases and files into endpoints and tables.\n\n" +
-			"New here? `waybill demo` shows it at work, and `waybill init` writes your first config.",
+		Long: "Waybill loads new and changed records from databases and files\ninto endpoints and tables.\n\n" +
+			"New here? `waybill demo` shows it at work, and `waybill init` writes a config.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) {
 			p.started = true

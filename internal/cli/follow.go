@@ -40,7 +40,7 @@ func (p *program) follow(ctx context.Context, s *session, queued []run.Run) (out
 		refs = append(refs, run.Ref{Kind: r.Kind, ID: r.ID})
 	}
 	bars := p.startBars(ctx, s)
-	defer bars.stop()
+	defer func() { bars.stop() }()
 
 	lasting, cancelled := context.WithoutCancel(ctx), 0
 	for i := 0; i < len(refs); {
@@ -74,7 +74,9 @@ func (p *program) follow(ctx context.Context, s *session, queued []run.Run) (out
 		}
 		*into = append(*into, *r)
 		if !p.json {
-			printRun(lasting, bars.writer(), s, r)
+			bars.stop()
+			printRun(lasting, p.Stdout, s, r)
+			bars = p.startBars(ctx, s)
 		}
 		for _, next := range r.NextRuns {
 			if !slices.Contains(refs, next) {

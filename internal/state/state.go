@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 
 	"github.com/waybill/waybill/internal/config"
@@ -67,7 +69,19 @@ func (s *State) openFolder(ctx context.Context) error {
 	if err := s.lockFolder(); err != nil {
 		return err
 	}
-	return s.openStores(ctx)
+	return s.explainFullDisk(s.openStores(ctx))
+}
+
+// explainFullDisk adds the likely cause, which the stores' own errors do not name.
+func (s *State) explainFullDisk(err error) error {
+	const little = 64 << 20
+	if err == nil {
+		return nil
+	}
+	if usage, unknown := vfs.Default.GetDiskUsage(s.Dir); unknown == nil && usage.AvailBytes < little {
+		return fmt.Errorf("%w; the disk of %s has %s free, so free some space and run again", err, s.Dir, humanize.IBytes(usage.AvailBytes))
+	}
+	return err
 }
 
 // lockFolder also clears up after a process that was killed.
