@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -248,28 +247,4 @@ func TestMigrateKeepsEverythingAndCanBeTriedAgain(t *testing.T) {
 	must(t, os.RemoveAll(filepath.Join(f.Dir, ".waybill")))
 	f.OK("restore", "cluster.zip", "--trust-ledger")
 	requireStoredState(t, f, receiver)
-}
-
-func TestInitKeepsADatabasesPasswordOutOfTheFile(t *testing.T) {
-	t.Parallel()
-	database := testserver.Postgres(t)
-	testserver.Exec(t, database,
-		`CREATE TABLE "Order Lines" ("order" int, "line #" int, "updatedAt" timestamptz, PRIMARY KEY ("order", "line #"))`,
-		`INSERT INTO "Order Lines" VALUES (1, 1, now()), (1, 2, now())`, `CREATE TABLE other (id int)`)
-	address, err := url.Parse(database)
-	must(t, err)
-	password, has := address.User.Password()
-	if !has {
-		password = "not-asked-for"
-		address.User = url.UserPassword(address.User.Username(), password)
-	}
-	f, receiver := newFolder(t, ""), rig.NewReceiver(t)
-	f.Run("init", address.String(), receiver.URL).Exits(2).Says("--table", "other")
-	f.Run("init", address.String(), receiver.URL, "--table", "othr").Exits(1).Says("did you mean")
-	said := f.OK("init", address.String(), receiver.URL, "--table", `"Order Lines"`).Says("order, line #", "updatedAt", "export SOURCE_URL=")
-	if text := f.Read("waybill.yaml") + said.Stdout; strings.Contains(text, password+"@") {
-		t.Errorf("the password shows:\n%s", text)
-	}
-	f.Env = []string{"SOURCE_URL=" + address.String()}
-	f.OK("run").Says("2 delivered")
 }

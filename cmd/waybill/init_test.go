@@ -1,0 +1,52 @@
+package main
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/waybill/waybill/internal/rig"
+	"github.com/waybill/waybill/internal/testserver"
+)
+
+func TestInitKeepsADatabasesPasswordOutOfTheFile(t *testing.T) {
+	t.Parallel()
+	database := testserver.Postgres(t)
+	testserver.Exec(t, database,
+		`CREATE TABLE "Order Lines" ("order" int, "line #" int, "updatedAt" timestamptz, PRIMARY KEY ("order", "line #"))`,
+		`INSERT INTO "Order Lines" VALUES (1, 1, now()), (1, 2, now())`, `CREATE TABLE other (id int)`)
+	address, err := url.Parse(database)
+	must(t, err)
+	password, has := address.User.Password()
+	if !has {
+		password = "not-asked-for"
+		address.User = url.UserPassword(address.User.Username(), password)
+	}
+	f, receiver := newFolder(t, ""), rig.NewReceiver(t)
+	f.Run("init", address.String(), receiver.URL).Exits(2).Says("--table", "other")
+	f.Run("init", address.String(), receiver.URL, "--table", "othr").Exits(1).Says("did you mean")
+	said := f.OK("init", address.String(), receiver.URL, "--table", `"Order Lines"`).Says("order, line #", "updatedAt", "export SOURCE_URL=")
+	if text := f.Read("waybill.yaml") + said.Stdout; strings.Contains(text, password+"@") {
+		t.Errorf("the password shows:\n%s", text)
+	}
+	f.Env = []string{"SOURCE_URL=" + address.String()}
+	f.OK("run").Says("2 delivered")
+}
+
+func TestInitSamplesTablesWithoutAUniqueKey(t *testing.T) {
+	t.Parallel()
+	for vendor, table := range map[string]struct {
+		database func(testing.TB) string
+		create   string
+	}{
+		"mysql":      {testserver.MySQL, `CREATE TABLE visits AS SELECT 1 AS id, seq AS visit_id FROM seq_1_to_12000`},
+		"clickhouse": {testserver.ClickHouseHTTP, `CREATE TABLE visits ENGINE = MergeTree ORDER BY id AS SELECT 1 AS id, number AS visit_id FROM numbers(12000)`},
+	} {
+		t.Run(vendor, func(t *testing.T) {
+			t.Parallel()
+			database := table.database(t)
+			testserver.Exec(t, database, table.create)
+			newFolder(t, "").OK("init", database, "--vendor", vendor).Says("visit_id (unique in the first 10000 rows)")
+		})
+	}
+}
