@@ -48,7 +48,7 @@ func TestTableOfAnswers(t *testing.T) {
 		{rig.Reply{Status: 429}, 1, run.Owed, run.Owed, "rate_limited", halts},
 		{rig.Reply{Status: 429, Header: map[string]string{"Retry-After": "soon"}}, 1, run.Owed, run.Owed, "rate_limited", halts},
 		{rig.Reply{Status: 409}, 1, run.Owed, run.Owed, "client_error", goesOn},
-		{rig.Reply{Status: 418}, 1, run.Delivered, run.Delivered, "", goesOn},         // by accept_statuses
+		{rig.Reply{Status: 418}, 1, run.Delivered, run.Delivered, "", goesOn},       // by accept_statuses
 		{rig.Reply{Status: 451}, 1, run.Rejected, run.Owed, "client_error", goesOn}, // by reject_statuses
 		{rig.Reply{Wait: make(chan struct{})}, 1, run.Owed, run.Owed, "timeout", trips},
 	}
