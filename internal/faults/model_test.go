@@ -117,6 +117,10 @@ func (w *world) step() {
 		w.trigger()
 		w.restart()
 		w.settle()
+	case roll < 73:
+		w.detour()
+	case roll < 83 && w.batch:
+		w.overtake()
 	default:
 		w.work()
 	}
@@ -182,10 +186,7 @@ func (w *world) failStore(crash bool) {
 	if f.op == "" {
 		f.k += w.random.IntN(16)
 	}
-	w.say("  %s", f)
-	w.fuse.arm(f)
-	w.work()
-	if w.fuse.arm(fault{}); !crash {
+	if w.workInto(f); !crash {
 		return
 	}
 	w.fuse.crash()
@@ -194,6 +195,37 @@ func (w *world) failStore(crash bool) {
 	w.openLake()
 	w.Restart()
 	w.settle()
+}
+
+// detour runs under another config, whose load cannot store the stream's
+// position, and goes back.
+func (w *world) detour() {
+	w.work()
+	before := w.settings
+	w.configure(func(s *settings) { s.mapping = (s.mapping + 1) % len(mappings) })
+	w.workInto(fault{op: "ledger.Advance", k: 1 + w.random.IntN(2)})
+	w.configure(func(s *settings) { *s = before })
+}
+
+// overtake changes records that await their acknowledgement, and lets that
+// come when a load has passed the changes without taking them up.
+func (w *world) overtake() {
+	w.setMood(deferring)
+	w.queue(run.ExtractOptions{})
+	w.settle()
+	for id := range rowCount / 2 {
+		w.revert(id)
+	}
+	w.workInto(fault{op: "view.Unsettled", k: 1 + w.random.IntN(2)})
+	w.receiver.postAcks(1)
+	w.settle()
+}
+
+func (w *world) workInto(f fault) {
+	w.say("  %s", f)
+	w.fuse.arm(f)
+	w.work()
+	w.fuse.arm(fault{})
 }
 
 // meddle does something while a load waits for an answer.

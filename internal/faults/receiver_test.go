@@ -126,14 +126,14 @@ func (r *receiver) decide(request *rig.Request) (reply rig.Reply, what string) {
 	return reply, fmt.Sprintf("%d, %s", reply.Status, what)
 }
 
-// acknowledgeLater may name the failures at once, and leave only the rest for
+// acknowledgeLater may name some records at once, and leave only the rest for
 // later. Like any answer, that one can be lost.
 func (r *receiver) acknowledgeLater(request *rig.Request) (reply rig.Reply, what string) {
 	if r.mayForget && r.random.IntN(4) == 0 {
 		return reply, "taken and forgotten"
 	}
 	acks := r.judge(request.Records)
-	if acks.Rest == destinations.AckAccepted && r.random.IntN(3) == 0 {
+	if acks.Rest != "" && r.random.IntN(2) == 0 {
 		reply.Body, acks.Records = encode(destinations.Acknowledgements{Records: acks.Records}), nil
 	}
 	reply.Drop = r.random.IntN(6) == 0
