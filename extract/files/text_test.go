@@ -140,6 +140,11 @@ func TestARowWithoutEndIsRefused(t *testing.T) {
 	expect(t, format.Options{}, "a.csv", "id\n1\n2\n\""+strings.Repeat("x", 33<<20), "!line 4: a row is longer than 32 MiB")
 }
 
+func TestCSVThatCostsMoreThanItHoldsIsRefused(t *testing.T) {
+	expect(t, format.Options{}, "a.csv", "id,a\n1,x\n2,y\n3,z\n4,"+strings.Repeat("\x01", 6<<20)+"\n5,w\n", `id a 2:["1" "x"] 3:["2" "y"] 4:["3" "z"] 5:failed 6:["5" "w"]`)
+	expect(t, format.Options{}, "a.csv", "id\n1\n2\n3"+strings.Repeat("\n", 5_000_002), "!more than 5000000 empty rows")
+}
+
 func TestDescribeWithoutAKey(t *testing.T) {
 	reader, err := format.New(format.Options{})
 	must(t, err)

@@ -132,3 +132,12 @@ func TestStoredForms(t *testing.T) {
 		}
 	}
 }
+
+// An extract skips Diff when no file has changed, and a plan then asks for its changes.
+func TestAStageWithoutADiffHasNoChanges(t *testing.T) {
+	l := must(Open(t.TempDir(), Options{}))
+	defer l.Close()
+	stage := must(l.Stage(t.Context(), "d"))
+	defer stage.Close()
+	check(t, stage.Changes(t.Context(), func(r *lake.Record) error { return fmt.Errorf("got %s", r.ID) }))
+}

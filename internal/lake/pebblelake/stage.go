@@ -94,6 +94,9 @@ func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (_ lake.Diff
 }
 
 func (s *stage) Changes(ctx context.Context, yield func(*lake.Record) error) error {
+	if s.changes.count == 0 {
+		return nil
+	}
 	_, err := s.merge(ctx, nil, func(c *change) error { return yield(&c.Record) })
 	return err
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,7 +32,7 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 		return err
 	}
 	s.padded = h.padded()
-	width := h.width()
+	width, skipped := h.width(), 0
 	var out []byte
 	for {
 		if err := s.next(); err == io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
@@ -45,6 +46,9 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 			continue
 		case cause != nil:
 		case blank(s.cells), table.isHeader(s.cells):
+			if skipped++; skipped > maxSkippedRows {
+				return fmt.Errorf("line %d: the file has more than %d empty rows; remove them", s.start, maxSkippedRows)
+			}
 			continue
 		case n < table.reach && !s.ended:
 			return fmt.Errorf("line %d: the file ends after %d of %d cells, so it may be cut short; export it again, or remove that line", s.start, n, table.reach)
@@ -52,7 +56,7 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 			// Even an empty extra cell may mean that the others have shifted.
 			cause = fmt.Errorf("the line has %d cells and the header %d; put quotes round any cell with %q in it, and give every column a cell", n, len(h.cells), s.separator)
 		default:
-			cause = table.stray(s.cells)
+			cause = cmp.Or(table.stray(s.cells), checkEscapedSize(s.cells))
 		}
 		if cause != nil {
 			// No cell of such a line can be trusted to be the key.
@@ -75,6 +79,29 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 			return err
 		}
 	}
+}
+
+// checkEscapedSize fails a row that JSON's escapes, six bytes for a control
+// character, would take past the limit on records, before that much is made.
+func checkEscapedSize(cells [][]byte) error {
+	size := 0
+	for _, cell := range cells {
+		size += len(cell)
+	}
+	if size <= extract.MaxRecordBytes/6 {
+		return nil
+	}
+	for _, cell := range cells {
+		for _, c := range cell {
+			if c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+				size += 5
+			}
+		}
+	}
+	if size > 2*extract.MaxRecordBytes { // Below that the extract measures it, and can name its key.
+		return fmt.Errorf("the row has %d bytes as JSON, and the limit is %d", size, extract.MaxRecordBytes)
+	}
+	return nil
 }
 
 // findSeparator tries each separator on the start of the text.

@@ -21,6 +21,8 @@ const (
 	// maxRowBytes is the longest row that can be passed over. One between
 	// this and extract.MaxRecordBytes fails alone.
 	maxRowBytes = 2 * extract.MaxRecordBytes
+	// maxSkippedRows is several whole sheets of empty rows.
+	maxSkippedRows = 5_000_000
 )
 
 var (
