@@ -66,12 +66,27 @@ func (b *browser) leave(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *browser) press(selector string) {
 	b.t.Helper()
-	b.leave(chromedp.Click(chromedp.CSS(selector)))
+	b.leave(b.click(selector))
+}
+
+// click fails at once if the element is missing, where chromedp.Click would wait.
+func (b *browser) click(selector string) chromedp.Action[chromedp.Void] {
+	b.t.Helper()
+	middle := b.eval(fmt.Sprintf(`(element => {
+		element?.scrollIntoView({block: "center"});
+		const box = element?.getClientRects()[0];
+		return box && (box.x + box.width / 2) + " " + (box.y + box.height / 2);
+	})(document.querySelector(%q))`, selector))
+	var x, y float64
+	if _, err := fmt.Sscan(middle, &x, &y); err != nil {
+		b.t.Fatalf("%s has no %s: %s", b.eval("location"), selector, b.text())
+	}
+	return chromedp.MouseClickXY(x, y)
 }
 
 func (b *browser) signIn() {
 	b.t.Helper()
-	b.leave(chromedp.SendKeys(chromedp.CSS("#key"), rig.APIKey+"\r"))
+	b.leave(b.click("#key"), chromedp.KeyEvent(rig.APIKey+"\r"))
 }
 
 func (b *browser) eval(script string) string {

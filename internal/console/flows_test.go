@@ -56,6 +56,7 @@ func behindAProxy(s *site, b *browser) {
 	b.url = proxy.URL
 	b.open("/console/streams/out")
 	b.signIn()
+	b.shows("Sign out")
 	if !(<-cookies).Secure {
 		b.t.Error("the cookie is not Secure")
 	}
@@ -134,7 +135,7 @@ func buttonsNeedNoScript(s *site, b *browser) {
 	b.press("#resume")
 	b.press("#load")
 	sent(1)
-	b.do(chromedp.Click(chromedp.CSS("#resend summary")))
+	b.do(b.click("#resend summary"))
 	b.press("#resend-all")
 	b.shows("Resend every record?", "1 record")
 	sent(0)
@@ -149,7 +150,7 @@ func updatesDisturbNothing(s *site, b *browser) {
 	s.Table("users").Fill(1, 2, "a")
 	s.Sync("users")
 	b.open(Root)
-	b.do(chromedp.Click(chromedp.CSS("#figures summary")))
+	b.do(b.click("#figures summary"))
 	b.slash()
 	b.do(chromedp.KeyEvent("half a wor"))
 	s.Table("users").Fill(3, 5, "a")
