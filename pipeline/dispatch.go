@@ -49,6 +49,9 @@ func (e *Engine) Settle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		e.mu.Lock()
+		idle = idle && len(e.working) == 0 // The dispatcher may have started something meanwhile.
+		e.mu.Unlock()
 		select {
 		case <-changed:
 			continue
