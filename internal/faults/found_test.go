@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -96,4 +97,21 @@ func TestAnswerOfTooManyValuesLeavesItsBatchOwed(t *testing.T) {
 			t.Errorf("with %q the load is %s", destination, encode(loads[0]))
 		}
 	}
+}
+
+func TestLateAcknowledgementDoesNotHideAChange(t *testing.T) {
+	t.Parallel()
+	s := plainSettings(true)
+	s.ackTimeout = true
+	w := newWorld(t, rand.New(rand.NewPCG(1, 0)), s, embedded(t))
+	w.Receiver.Script(func(request *rig.Request) rig.Reply { w.receiver.answer(request); return rig.Reply{} })
+	w.Sync("users")
+	w.Receiver.Script(w.receiver.answer)
+
+	// The load moves past the change, and fails before it takes the record up.
+	w.put(0, &row{ID: 0, Name: "b"})
+	w.fuse.arm(fault{op: "view.Unsettled", k: 1})
+	w.Sync("users")
+	acknowledge(t, w.Rig, w.Receiver.Take()[0], destinations.Acknowledgements{Rest: destinations.AckAccepted})
+	must(t, w.checkPromise())
 }
