@@ -17,10 +17,10 @@ import (
 type mood int
 
 const (
-	well     mood = iota
-	erratic       // gives every kind of answer
-	hanging       // answers some requests never, and applies them later
-	deferring     // takes batches, and acknowledges them later
+	well      mood = iota
+	erratic        // gives every kind of answer
+	hanging        // answers some requests never, and applies them later
+	deferring      // takes batches, and acknowledges them later
 )
 
 // receiver keeps the highest version of each record. It fails in every way,
