@@ -7,12 +7,17 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/waybill/waybill/internal/cli"
 )
 
 func main() { os.Exit(run()) }
 
 func run() int {
+	// The rest of a cgroup's limit is for the program's own pages and stacks.
+	// Where there is none to be read, the runtime's default stands.
+	_, _ = memlimit.Set(memlimit.WithRatio(0.7))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once, which loses nothing.
