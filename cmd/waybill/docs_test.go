@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/cli"

@@ -75,11 +75,6 @@ func (c *testCluster) host(runID string) (host *server, id string) {
 	return host, id
 }
 
-// other returns a live node but the one given.
-func (c *testCluster) other(than *server) *server {
-	return c.nodes[slices.IndexFunc(c.nodes, func(s *server) bool { return s != than && !s.Ended() })]
-}
-
 func (c *testCluster) until(what string, holds func() bool) {
 	c.t.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {

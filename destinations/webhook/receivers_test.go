@@ -27,7 +27,6 @@ func startReceiver(t *testing.T, language string) func() string {
 	if file := receivers[language]; language == "go" {
 		command = []string{filepath.Join(t.TempDir(), "receiver.exe")}
 		build := exec.CommandContext(t.Context(), "go", "build", "-o", command[0], file)
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}

@@ -98,7 +98,7 @@ func (src *source) Read(ctx context.Context, request extract.Request, sink extra
 	}
 	where, args := p.bound(request.Since)
 	defer s.interruptOn(ctx)()
-	rows, err := s.conn.QueryContext(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+p.from+where, args...)
+	rows, err := s.conn.QueryContext(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+p.from+where, args...) //nolint:rowserrcheck // Copy checks it.
 	if err != nil {
 		return extract.Result{}, err
 	}

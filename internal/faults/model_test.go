@@ -239,7 +239,7 @@ func (w *world) meddle() {
 	select {
 	case release = <-held:
 		stopSettling()
-		<-idle
+		<-idle //nolint:errcheck // It says only that it was stopped.
 	case err := <-idle: // Nothing was owed.
 		stopSettling()
 		w.receiver.locked(func() { w.receiver.hold = nil })

@@ -146,10 +146,12 @@ func (r *receiver) judge(records []rig.Record) (acks destinations.Acknowledgemen
 	acks.Rest = pick(r.random, "", destinations.AckAccepted, destinations.AckAccepted, destinations.AckRejected, destinations.AckRetry)
 	for _, record := range records {
 		status := pick(r.random, destinations.AckAccepted, destinations.AckAccepted, destinations.AckRejected, destinations.AckRetry)
-		if status == destinations.AckAccepted {
+		switch status {
+		case destinations.AckAccepted:
 			r.apply([]rig.Record{record})
-		} else if status == destinations.AckRejected {
+		case destinations.AckRejected:
 			r.rejected[version{record.ID, record.Version}] = true
+		case destinations.AckRetry:
 		}
 		if status != acks.Rest {
 			acks.Records = append(acks.Records, destinations.Acknowledgement{ID: record.ID, Status: status})
