@@ -15,16 +15,18 @@ import (
 
 // rules decide what a stream owes for a record. They are for one goroutine.
 type rules struct {
-	mapper       *mapping.Mapper
-	shaper       destinations.Shaper // nil if records are sent as they are mapped
-	deleteShaper destinations.Shaper
-	from         destinations.Origin
-	reading      lake.Reading
-	shape        string
-	sendDeletes  bool
-	takesAcks    bool
-	generation   uint32
-	inDoubt      bool
+	mapper        *mapping.Mapper
+	shaper        destinations.Shaper // nil if records are sent as they are mapped
+	deleteShaper  destinations.Shaper
+	previewer     destinations.Previewer // nil for a table
+	singleDeletes bool
+	from          destinations.Origin
+	reading       lake.Reading
+	shape         string
+	sendDeletes   bool
+	takesAcks     bool
+	generation    uint32
+	inDoubt       bool
 	// ackDeadline is when a batch must have been sent to be overdue now.
 	ackDeadline int64
 
@@ -51,7 +53,8 @@ func newRules(j *Job, state lake.Stream, reading lake.Reading) (*rules, error) {
 		inDoubt:     state.InDoubt,
 		ackDeadline: j.Clock.Now().Add(-d.AckTimeout).UnixMicro(),
 	}
-	r.from.LoadID = ""
+	r.from.LoadID, r.singleDeletes = "", newBatching(d).singleDeletes
+	r.previewer, _ = j.Destination.(destinations.Previewer)
 	if r.deleteShaper, _ = j.Destination.(destinations.Shaper); r.deleteShaper != nil && d.RequestTemplate.Body != "" {
 		r.shaper = r.deleteShaper
 		described.Body = schemas.Sum([]byte(r.from.ProviderID + "\n" + d.RequestTemplate.Body))
@@ -128,19 +131,34 @@ func (r *rules) decideDelete(c *lake.Candidate, v verdict) verdict {
 	case r.stands(e) && e.Deleted:
 		return v.standing(e)
 	}
-	// A delete that only doubt calls for may be of a record that the filter
-	// always kept from this destination, so it carries the key alone, now and
-	// on every later try. So does one whose data can no longer be mapped.
 	v.action, v.data = send, r.mapper.KeyOnly(nil, c.Data, r.reading.Key)
 	v.output = r.deleteOutput(c.ID, v.data)
-	if !e.Reached || e.Deleted && bytes.Equal(e.Output[:dataHalf], v.output[:dataHalf]) {
+	if e.Deleted && e.Reached && bytes.Equal(e.Output[:dataHalf], v.output[:dataHalf]) {
+		return v // It went with the key alone, so it does on every later try.
+	}
+	// A delete that only doubt calls for may be of a record that the filter
+	// always kept from this destination, so it must disclose no more than the key.
+	if keep, _ := r.mapper.Keeps(c.Data); !e.Reached && !keep {
+		if !r.canSend(destinations.Record{ID: string(c.ID), IsDeleted: true, Data: v.data}) {
+			v.action = r.nothingOwed(e)
+		}
 		return v
 	}
+	// The key is also all there is of a record that can no longer be mapped.
 	var err error
 	if r.mapped, err = r.mapper.Map(r.mapped[:0], c.Data); err == nil {
 		v.data, v.output = r.mapped, r.deleteOutput(c.ID, r.mapped)
 	}
 	return v
+}
+
+// canSend reports whether the destination's templates can be filled from a delete.
+func (r *rules) canSend(record destinations.Record) bool {
+	if r.previewer == nil {
+		return true
+	}
+	_, err := r.previewer.Preview(&destinations.Batch{Origin: r.from, Single: r.singleDeletes, Records: []destinations.Record{record}})
+	return err == nil
 }
 
 // dataHalf is how much of a delete's output stands for its data alone.

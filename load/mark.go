@@ -67,7 +67,7 @@ type batching struct {
 }
 
 func newBatching(d *config.Destination) batching {
-	b := batching{records: d.MaxSizePerBatch, bytes: int(d.MaxBytesPerBatch), singles: d.Type == config.WebhookRecord, singleDeletes: d.BatchBody != ""}
+	b := batching{records: d.MaxSizePerBatch, bytes: int(d.MaxBytesPerBatch), singles: d.Type == config.WebhookRecord, singleDeletes: d.Type == config.WebhookRecord || d.BatchBody != ""}
 	if limit := d.MaxRecordsPerMinute; limit > 0 && !b.singles {
 		b.records = limit / ((limit + b.records - 1) / b.records) // Whole batches then fill a minute.
 	}

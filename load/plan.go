@@ -33,7 +33,6 @@ func (j *Job) Plan(ctx context.Context, stage lake.Stage, reading lake.Reading, 
 			plan.Notices = append(plan.Notices, notice)
 		}
 		p := &planner{session: s, plan: plan, batching: newBatching(s.destination()), staged: map[schemas.Hash]bool{}}
-		p.previewer, _ = j.Destination.(destinations.Previewer)
 		var last shape
 		if json.Unmarshal([]byte(s.view.Stream().Shape), &last) == nil {
 			p.lastMapper, _ = mapping.New(last.Spec) // Without it, samples have no differences.
@@ -63,7 +62,6 @@ type planner struct {
 	*session
 	batching
 	plan       *run.Plan
-	previewer  destinations.Previewer // nil for a table
 	lastMapper *mapping.Mapper
 	lastShaped bool
 	staged     map[schemas.Hash]bool // IDs that candidates will yield too

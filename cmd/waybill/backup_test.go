@@ -113,6 +113,26 @@ func TestReceiversEndRightAfterAnOldBackupIsRestored(t *testing.T) {
 	}
 }
 
+func TestDeletesAfterARestoreDiscloseNothingFilteredAndNeverFail(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "")
+	s.Write("waybill.yaml", strings.NewReplacer(
+		"type: webhook_batch", `type: webhook_record, delete_template: {uri: "${RECEIVER}/{{.Record.name}}"}`,
+		"destination: hook", `destination: hook, filter: 'name != "hidden"'`).Replace(s.config))
+	s.set(map[string]string{"kept": "a", "gone": "b", "filtered": "hidden"})
+	s.OK("run")
+	s.set(map[string]string{"kept": "a", "filtered": "hidden"})
+	s.OK("run")
+	s.OK("backup", "old.zip")
+	s.OK("restore", "old.zip", "--replace")
+	s.receiver.Take()
+	s.OK("run")
+	if sent := rig.IDs(s.receiver.Take()); len(sent) != 2 || strings.Contains(fmt.Sprint(sent), "filtered") {
+		t.Errorf("the run sent %q, want kept and the delete of gone", sent)
+	}
+	s.requireQuiet()
+}
+
 func TestBackupOfAServerDoubtsOnlyStreamsThatWereSending(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "  idle: {dataset: users, destination: hook}\n")
