@@ -56,12 +56,14 @@ func Open(dir string, o Options) (*Lake, error) {
 		CacheSize:          8 << 20,
 		MemTableSize:       8 << 20,
 		// Outcomes come a little out of order, so a ledger's flushes overlap at
-		// their ends. That alone is not worth a compaction.
-		L0CompactionThreshold: 8,
-		L0StopWritesThreshold: 100,
+		// their ends. That alone is not worth a compaction; but each lies on the
+		// last, and a reader holds a block of every layer, so their number is.
+		L0CompactionThreshold:     8,
+		L0CompactionFileThreshold: 48,
+		L0StopWritesThreshold:     100,
 	}
-	options.Levels[0].BlockSize = 32 << 10
-	options.TargetFileSizes[0] = 16 << 20
+	options.Levels[0].BlockSize = 16 << 10
+	options.TargetFileSizes[0] = 4 << 20 // A command that ends waits for a compaction under way.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	options.Experimental.SpanPolicyFunc = splitByKind
 	options.EnsureDefaults()
