@@ -167,8 +167,15 @@ func TestMessageIsMaskedAndCapped(t *testing.T) {
 	message := open(t, e.URL+"/hooks/T0K?key=query-secret", Options{
 		Request: Template{Headers: map[string]string{"authorization": "Bearer header-secret"}},
 	}).Send(t.Context(), batchOf(true, `{}`)).Message
-	contains(t, message, "Cannot POST [masked]?[masked] with [masked] or [masked]??é")
+	contains(t, message, "Cannot POST /hooks/[secret]?[secret] with [secret] or [secret]??é")
 	equal(t, "length", len(message), maxMessage)
+}
+
+func TestAnAnswerThatQuotesTheAckTokenIsMasked(t *testing.T) {
+	batch := batchOf(false, `{}`)
+	batch.AckURL, batch.AckToken = "http://127.0.0.1/acks", "the-batchs-token"
+	e := serve(t, say(500, `cannot parse "token":"the-batchs-token"`))
+	equal(t, "message", open(t, e.URL, Options{}).Send(t.Context(), batch).Message, `cannot parse "token":"[secret]"`)
 }
 
 func TestEndedContextStopsAWaitAndARequest(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/waybill/waybill/internal/httpclient"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 	maxMessage = 4 << 10
 	// minSecret is the shortest query or header value that is taken for a secret.
 	minSecret = 8
-	masked    = "[masked]"
+	masked    = "[secret]"
 )
 
 // describe words a network failure.
@@ -43,7 +45,7 @@ func (e *exchange) message(text string) string {
 	for _, secret := range e.secrets() {
 		text = strings.ReplaceAll(text, secret, masked)
 	}
-	if len(text) > maxMessage {
+	if text = httpclient.MaskPath(text, e.url, masked); len(text) > maxMessage {
 		text = text[:maxMessage]
 	}
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "?")
@@ -51,7 +53,7 @@ func (e *exchange) message(text string) string {
 
 // secrets lists the parts of the request to mask, longest first.
 func (e *exchange) secrets() []string {
-	secrets := []string{e.url.EscapedPath(), e.url.Path, e.url.RawQuery}
+	secrets := append([]string{e.url.RawQuery}, e.grants...)
 	if password, ok := e.url.User.Password(); ok {
 		secrets = append(secrets, password)
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/httpclient"
@@ -20,6 +21,8 @@ type request struct {
 	url    *url.URL
 	header http.Header
 	body   []byte
+	// grants are the secrets that the body gives its receiver.
+	grants []string
 }
 
 // file is where a batch's records were put.
@@ -51,6 +54,14 @@ func (d *destination) batchRequest(buffer []byte, batch *destinations.Batch, rec
 		ID: batch.ID.String(), Records: records, AckURL: batch.AckURL, AckToken: batch.AckToken, PresignedURL: stored.link,
 	}}
 	r, err := d.request.render(data.Batch.ID, data)
+	r.grants = []string{batch.AckToken}
+	if link, bad := url.Parse(stored.link); bad == nil {
+		for parameter := range strings.SplitSeq(link.RawQuery, "&") { // One by one, since JSON may escape the &.
+			if _, value, _ := strings.Cut(parameter, "="); len(value) >= 2*minSecret {
+				r.grants = append(r.grants, value)
+			}
+		}
+	}
 	switch {
 	case err != nil:
 	case d.batchBody != nil:

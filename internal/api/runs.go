@@ -49,19 +49,12 @@ func (in *withBody[T]) body() (body T) {
 // RunFilter selects runs.
 type RunFilter struct {
 	Paging
-	Status run.Status `query:"status" enum:"queued,running,succeeded,partial,failed,cancelled,interrupted"`
+	DatasetID string     `query:"dataset_id"`
+	StreamID  string     `query:"stream_id" doc:"For extracts, those of the stream's dataset"`
+	Status    run.Status `query:"status" enum:"queued,running,succeeded,partial,failed,cancelled,interrupted"`
 }
 
 type (
-	extractFilter struct {
-		RunFilter
-		DatasetID string `query:"dataset_id"`
-	}
-	loadFilter struct {
-		RunFilter
-		DatasetID string `query:"dataset_id"`
-		StreamID  string `query:"stream_id"`
-	}
 	awaitRun struct {
 		ByID
 		Wait int `query:"wait" minimum:"0" maximum:"60" doc:"Seconds to wait for the run to end"`
@@ -92,11 +85,17 @@ func (a *API) routeRuns() {
 			return answer(OneLoad{queued}, err)
 		})
 
-	route(a, op("GET /import/extracts", "list-extracts", "List extracts, newest first"), func(ctx context.Context, in *extractFilter) (*many[Extracts], error) {
-		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Extract, Subject: in.DatasetID, Status: in.Status})
+	route(a, op("GET /import/extracts", "list-extracts", "List extracts, newest first"), func(ctx context.Context, in *RunFilter) (*many[Extracts], error) {
+		var ofStream string
+		if stream := a.Engine.Config().Streams[in.StreamID]; stream != nil {
+			ofStream = stream.Dataset
+		} else if in.StreamID != "" {
+			return nil, notFound("stream", in.StreamID)
+		}
+		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Extract, Subject: in.DatasetID, Dataset: ofStream, Status: in.Status})
 		return list(&in.Paging, Extracts{runs}, next, err)
 	})
-	route(a, op("GET /import/loads", "list-loads", "List loads, newest first"), func(ctx context.Context, in *loadFilter) (*many[Loads], error) {
+	route(a, op("GET /import/loads", "list-loads", "List loads, newest first"), func(ctx context.Context, in *RunFilter) (*many[Loads], error) {
 		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Load, Subject: in.StreamID, Dataset: in.DatasetID, Status: in.Status})
 		return list(&in.Paging, Loads{runs}, next, err)
 	})

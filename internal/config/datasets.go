@@ -75,7 +75,7 @@ func (l *loader) checkCursor(n *node, d *Dataset) {
 		l.refuse(n, "is the cursor of a fact; add type: fact, or use last_modified_column", "created_at_column")
 	}
 	if d.LastModifiedColumn == "" && d.CreatedAtColumn == "" && len(n.misspelt) == 0 {
-		l.refuse(n, "needs a cursor, since without one every read is full; remove it, or add last_modified_column (created_at_column for a fact)", "lookback", "full_schedule")
+		l.idle(n, "needs a cursor, since without one every read is full; remove it, or add last_modified_column (created_at_column for a fact)", "lookback", "full_schedule")
 	} else if d.DetectDeletes && d.Glob == "" && d.Schedule != "" && d.FullSchedule == "" {
 		l.warn(n.get("detect_deletes"), "a read by cursor cannot see deletes; add full_schedule, or they are found only with --full")
 	}
@@ -86,7 +86,7 @@ func (l *loader) checkSchedules(n *node, d *Dataset) {
 		l.fail(n.get("timezone"), "%v", err)
 	}
 	if n.get("schedule") == nil && n.get("full_schedule") == nil && len(n.misspelt) == 0 {
-		l.refuse(n, "applies only to schedules, and changes no value; remove it, or add schedule", "timezone")
+		l.idle(n, "applies only to schedules, and changes no value; remove it, or add schedule", "timezone")
 	}
 	for key, spec := range map[string]string{"schedule": d.Schedule, "full_schedule": d.FullSchedule} {
 		// An empty one lets a variable turn the schedule off.

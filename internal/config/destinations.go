@@ -121,7 +121,7 @@ func (l *loader) checkSignature(n *node, scheme string, secrets []Secret) string
 	case scheme == signing.Standard:
 		l.require(n, "secret", "the signature standard needs one")
 	case scheme != "":
-		l.refuse(n, "is not used by the signature "+scheme+"; remove one of the two", "secret")
+		l.idle(n, "is not used by the signature "+scheme+"; remove one of the two", "secret")
 	case len(secrets) > 0:
 		return signing.Standard
 	default:

@@ -85,6 +85,16 @@ func (l *loader) refuse(n *node, reason string, keys ...string) {
 	}
 }
 
+// idle warns of those of the keys that are given: they are right, and do
+// nothing as long as another key is as it is.
+func (l *loader) idle(n *node, reason string, keys ...string) {
+	for _, key := range keys {
+		if value := n.get(key); value.ok() {
+			l.warn(value, "%s", reason)
+		}
+	}
+}
+
 func (l *loader) warn(n *node, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	if n.parent != nil {

@@ -51,7 +51,6 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{"datasets: {x: {source: drop, primary_key_column: id}}", "glob is missing"},
 		{dataset("glob: a.csv"), "does not apply"},
 		{dataset("sql: SELECT 1"), "one of the two"},
-		{dataset("full_schedule: '@daily'"), "needs a cursor"},
 		{dataset("created_at_column: at"), "type: fact"},
 		{dataset("schedule: 0 0 30 2 *"), "never runs"},
 		{dataset("schedule: TZ=UTC"), "timezone key"},
@@ -63,7 +62,6 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{record("ack_timeout: 1m"), "does not apply to a webhook_record"},
 		{record("secret: hunter2"), "whsec_"},
 		{record("signature: standard"), "secret is missing"},
-		{record("signature: none, secret: " + testSecret), "not used"},
 		{record("accept_statuses: [409], reject_statuses: [409]"), "too"},
 		{record("record_schema: {type: objekt}"), "record_schema"},
 		{record("record_schema: absent.json"), "absent.json"},
@@ -147,8 +145,11 @@ func TestWarnings(t *testing.T) {
 		return "destinations: {x: {type: webhook_batch, format: csv, request_template: {uri: 'http://" + host + "/'}}}" + stream
 	}
 	for text, want := range map[string]string{
-		"":                        "no streams",
-		files("api.example.com"):  "public_url",
+		"":                       "no streams",
+		files("api.example.com"): "public_url",
+		"datasets: {x: {source: app, table: t, primary_key_column: id, full_schedule: '@daily'}}" + stream:                                      "needs a cursor",
+		"datasets: {x: {source: app, table: t, primary_key_column: id, timezone: UTC}}" + stream:                                                "applies only to schedules",
+		"destinations: {x: {type: webhook_record, request_template: {uri: 'http://h/'}, signature: none, secret: " + testSecret + "}}" + stream: "not used",
 		files("[::1]:80"):         "",
 		files("user:p@localhost"): "",
 		files("10.0.0.1") + "\nserver: {public_url: 'http://w'}": "",

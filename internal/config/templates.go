@@ -32,7 +32,7 @@ func (l *loader) checkTemplate(n *node, d *Destination, bodyType string) {
 		case name == "content-type" && strings.Contains(header.text, "{{"):
 			l.fail(header, "decides how values are escaped; write it with no {{…}}")
 		case name == "authorization" && d.Auth.OAuth2 != nil:
-			l.fail(header, "is set by auth.oauth2; remove one of the two")
+			l.warn(header, "is replaced by the token of auth.oauth2; remove one of the two")
 		}
 		seen[name] = true
 		l.checkPart(header, template.Header, "")
