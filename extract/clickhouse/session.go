@@ -77,8 +77,9 @@ var (
 	}
 )
 
-// connect also returns the context to query under. It ends with the given
-// one but has no deadline, which the driver would send as a setting.
+// connect also returns the context to query under. It ends with the given one
+// but has no deadline: drivers have sent that as max_execution_time, which a
+// user with readonly = 1 may not set.
 func connect(parent context.Context, url string) (context.Context, *session, error) {
 	options, err := parseURL(url)
 	if err != nil {
