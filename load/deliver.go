@@ -26,6 +26,10 @@ func (s *session) deliverAll(ctx context.Context, t *tally) error {
 			return run.Errorf(run.BlameDestination, run.CodeRecordsFailed,
 				"%d deletes of the dataset's old keys were not accepted, and no record is sent under its new key until they are. The first: %s", t.leftOwed, t.report.Failures[0])
 		}
+		if waiting, err := s.deletesAwaitAck(ctx); err != nil || waiting {
+			t.report.Notices = append(t.report.Notices, "no record is sent under the dataset's new key until a load finds the old keys' deletes acknowledged")
+			return err
+		}
 		wanted = func(c *lake.Candidate) bool { return !c.Deleted }
 	}
 
@@ -44,6 +48,19 @@ func (s *session) deliverAll(ctx context.Context, t *tally) error {
 	lasting, cancel := outlast(ctx)
 	defer cancel()
 	return errors.Join(err, s.ledger.Advance(lasting, next))
+}
+
+// deletesAwaitAck reports whether a delete may yet have to be sent again.
+func (j *Job) deletesAwaitAck(ctx context.Context) (waiting bool, err error) {
+	err = j.read(ctx, func(s *session) error {
+		return stopEarly(s.view.Unsettled(ctx, func(c *lake.Candidate) error {
+			if waiting = c.Entry.Deleted && c.Entry.State == lake.AwaitingAck; waiting {
+				return errEnough
+			}
+			return nil
+		}))
+	})
+	return waiting, err
 }
 
 // reach is how far a load got with marking, which is all that the stream's

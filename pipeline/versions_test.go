@@ -225,6 +225,20 @@ func TestRekeySendsTheOldKeysDeletesFirst(t *testing.T) {
 	want(t, "then", rig.IDs(r.Receiver.Take()), `[-9 [8,"eu"] [9,"us"]]`)
 }
 
+func TestRekeyWaitsForTheDeletesToBeAcknowledged(t *testing.T) {
+	r, users := start(t, rig.Simple{Batch: true, Destination: "ack_timeout: 15m"})
+	users.Put(`{"id": 8, "region": "eu"}`)
+	syncOne(t, r)
+	r.Receiver.Take()
+	r.Reload(rig.Simple{Batch: true, Key: "[id, region]", Destination: "ack_timeout: 15m"}.YAML())
+	r.Extract("users", run.ExtractOptions{Rekey: true})
+	deletes := r.Receiver.Take()
+	want(t, "first", rig.IDs(deletes), "[-8]")
+	postAcks(t, deletes[0], `{"rest": "accepted"}`)
+	syncOne(t, r)
+	want(t, "then", rig.IDs(r.Receiver.Take()), `[[8,"eu"]]`)
+}
+
 func TestBatchesKeepToTheirLimits(t *testing.T) {
 	r, users := start(t, rig.Simple{Batch: true, Destination: "max_concurrency: 1, max_size_per_batch: 3, max_bytes_per_batch: 1KB"})
 	users.Fill(1, 7, "small")
