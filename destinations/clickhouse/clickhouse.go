@@ -17,6 +17,7 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/destinations/internal/warehouse"
+	"github.com/waybill/waybill/internal/clickurl"
 )
 
 // Options configure a destination.
@@ -48,9 +49,9 @@ func New(options Options) (destinations.Destination, error) {
 	if options.Timeout < 0 || options.MaxConcurrency < 0 {
 		return nil, errors.New("timeout and max_concurrency cannot be negative")
 	}
-	config, err := clickhouse.ParseDSN(options.URL)
+	config, err := clickurl.Parse(options.URL)
 	if err != nil { // the driver's error may quote the password
-		return nil, errors.New("url is not like clickhouse://user:password@host:9000/database or https://user:password@host:8443/database?secure=true; check its parameters, and percent-encode the password")
+		return nil, errors.New("url is not like clickhouse://user:password@host:9000/database or https://user:password@host:8443/database; check its parameters, and percent-encode the password")
 	}
 	d := &destination{name: name, timeout: cmp.Or(options.Timeout, warehouse.DefaultTimeout), creating: make(chan struct{}, 1)}
 	config.MaxOpenConns = cmp.Or(options.MaxConcurrency, warehouse.DefaultConcurrency)

@@ -58,6 +58,8 @@ func New(options Options) (destinations.Destination, error) {
 	}
 	config.MaxConns = int32(cmp.Or(options.MaxConcurrency, warehouse.DefaultConcurrency))
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	// A named statement does not survive a pooler that lends connections by the transaction.
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	d := &destination{name: name, timeout: cmp.Or(options.Timeout, warehouse.DefaultTimeout)}
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, d.timeout)
 	d.pool.Open = func() (*pgxpool.Pool, error) { return pgxpool.NewWithConfig(context.Background(), config.Copy()) }

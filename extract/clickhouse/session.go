@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/extract/internal/sqlsource"
+	"github.com/waybill/waybill/internal/clickurl"
 )
 
 func parseURL(raw string) (*clickhouse.Options, error) {
@@ -27,22 +27,11 @@ func parseURL(raw string) (*clickhouse.Options, error) {
 	if err := sqlsource.CheckURL(raw); err != nil {
 		return nil, err
 	}
-	// The driver refuses https:// without secure=true.
-	if base, query, _ := strings.Cut(raw, "?"); scheme == "https" {
-		raw = base + "?" + strings.TrimPrefix(query+"&secure=true", "&")
-	}
-	options, err := clickhouse.ParseDSN(raw)
+	options, err := clickurl.Parse(raw)
 	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
 		return nil, sqlsource.ErrURL
 	} else if err != nil {
 		return nil, fmt.Errorf("url: %w", err)
-	}
-	for i, address := range options.Addr {
-		if _, _, err := net.SplitHostPort(address); err != nil && options.Protocol == clickhouse.Native {
-			if options.Addr[i] += ":9000"; options.TLS != nil {
-				options.Addr[i] = address + ":9440"
-			}
-		}
 	}
 	options.DialTimeout = cmp.Or(options.DialTimeout, sqlsource.ConnectTimeout)
 	// It covers a whole result; the extract's own timeout is what bounds that.

@@ -15,8 +15,8 @@ import (
 	"github.com/waybill/waybill/internal/bucket"
 )
 
-// MaxBucketTTL is the longest that S3 and Google Cloud Storage honour a link.
-const MaxBucketTTL = 7 * 24 * time.Hour
+// maxBucketTTL is the longest that S3 honours a link.
+const maxBucketTTL = 7 * 24 * time.Hour
 
 // BucketOptions describes a Bucket.
 type BucketOptions struct {
@@ -39,7 +39,7 @@ type Bucket struct {
 
 // NewBucket returns a store that connects on demand.
 func NewBucket(options BucketOptions) (*Bucket, error) {
-	if options.TTL > MaxBucketTTL {
+	if options.TTL > maxBucketTTL {
 		return nil, errors.New("a bucket's links last 168h at most; lower artifact_ttl")
 	}
 	if err := bucket.Check(options.URL); err != nil {

@@ -87,26 +87,27 @@ func short(rows int) string {
 
 // scale compares a table with one ten times its size.
 func (b *bench) scale() {
-	measure := func(rows int) (first, cursor samples) {
+	measure := func(rows int) (first, cursor, floors samples) {
 		s := b.plain(rows)
 		s.dataset += ", last_modified_column: updated_at"
 		b.ageChanges(rows)
 		for n := range b.runs {
 			p := b.newProject(s)
-			first = append(first, p.run(rows))
+			floors, first = append(floors, b.floor(rows)), append(first, p.run(rows))
 			cursor = append(cursor, p.run(b.change(rows, rows/1000, n)))
 			p.remove()
 		}
-		return first, cursor
+		return first, cursor, floors
 	}
 	compare := func(work string, large, small samples, limit float64) {
 		ratio := large.median() / small.median()
 		report(work+", "+short(10*b.rows)+" rows", large.time(), short(b.rows)+" rows = "+small.time()+", "+small.memory(), fmt.Sprintf("%.1f ×", ratio),
 			verdict(fmt.Sprintf("≤ %g ×, ≤ %d MB", limit, memoryLimitMB), ratio <= limit && max(large.peakMB(), small.peakMB()) <= memoryLimitMB), large.memory())
 	}
-	smallFirst, smallCursor := measure(b.rows)
-	largeFirst, largeCursor := measure(10 * b.rows)
+	smallFirst, smallCursor, _ := measure(b.rows)
+	largeFirst, largeCursor, largeFloors := measure(10 * b.rows)
 	compare("First load", largeFirst, smallFirst, 12)
+	reportFloors("The same, beside its own floor", largeFirst, largeFloors, 0)
 	compare("Cursor read, 1,000 changed", largeCursor, smallCursor, 2)
 }
 

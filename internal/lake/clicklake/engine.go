@@ -14,6 +14,8 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/waybill/waybill/internal/clickurl"
 )
 
 // engine runs statements on ClickHouse.
@@ -24,7 +26,7 @@ type engine struct {
 }
 
 func connect(address string, replicated bool) (*engine, error) {
-	options, err := clickhouse.ParseDSN(address)
+	options, err := clickurl.Parse(address)
 	if err != nil {
 		// The driver's error can quote the password.
 		return nil, errors.New("the lake's ClickHouse URL is not valid; write it as clickhouse://user:password@host:9000/database " +

@@ -117,7 +117,7 @@ func (r *Reader) read(ctx context.Context, f File, key []string, sink extract.Si
 			name = strings.TrimSuffix(name, compressed)
 		}
 		if k = kinds[strings.TrimPrefix(path.Ext(name), ".")]; k == 0 {
-			return errors.New("its name does not tell its format; set format to csv, tsv, jsonl, json, parquet or xlsx, or narrow the glob")
+			return errors.New("its name does not tell its format; set format to csv, jsonl, json, parquet or xlsx, or narrow the glob")
 		}
 	}
 	f, release, err := decompress(f)
