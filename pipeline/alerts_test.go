@@ -129,6 +129,34 @@ func TestWhichEventsAreTold(t *testing.T) {
 	want(t, "shared with the dataset's", recovered.DedupKey == failed.DedupKey, false)
 }
 
+func TestALateResolveClosesNoLaterIncident(t *testing.T) {
+	r, users := start(t, rig.Simple{More: `alerts: {pager: {vendor: pagerduty, api_key: routing-key, url: "${ALERTS}", signature: none}}`})
+	users.Fill(1, 1, "a")
+	r.Alerts.Script(func(request *rig.Request) rig.Reply {
+		return rig.Reply{Status: []int{0, 202, 500, 202, 202}[request.N]}
+	})
+	failReads(users, "down")
+	r.Sync("users")
+	users.OnRow(nil)
+	r.Sync("users")
+	failReads(users, "down again")
+	r.Sync("users")
+	r.Advance(10 * time.Second)
+
+	var actions []string
+	for _, request := range r.Alerts.Requests() {
+		var event struct {
+			Action string `json:"event_action"`
+		}
+		want(t, "decoding an event", json.Unmarshal(request.Body, &event), nil)
+		actions = append(actions, event.Action)
+	}
+	want(t, "what PagerDuty was told", actions, "[trigger resolve trigger trigger]")
+	for _, d := range deliveriesOf(t, r) {
+		want(t, d.EventType, d.Status, control.Delivered)
+	}
+}
+
 func TestAnAlertThatHangsDelaysNothing(t *testing.T) {
 	t.Parallel()
 	hanging := rig.NewReceiver(t)

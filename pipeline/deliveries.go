@@ -18,7 +18,16 @@ func (e *Engine) doDelivery(t *task) error {
 		if d, s = tx.Delivery(t.ID), tx.setup; d == nil || d.Status != control.Pending || d.Node != "" || d.NextAttemptAt.After(tx.now) || !tx.holdsLease(t.node) {
 			return errNotNow
 		}
-		d.Node, event = t.node, tx.Event(d.EventID)
+		if tx.IncidentBusy(d) {
+			return errNotNow
+		}
+		id := d.EventID
+		if d.Incident != "" && len(d.Attempts) > 0 {
+			// Arriving late, the event itself could close an incident that has
+			// since opened again, or open one that is over.
+			id = tx.LatestOfIncident(d)
+		}
+		d.Node, event = t.node, tx.Event(id)
 		tx.PutDelivery(d)
 		return nil
 	})

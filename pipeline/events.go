@@ -17,7 +17,7 @@ func (t *txn) raise(eventType string, data alerts.Data) {
 	t.AddEvent(event)
 	for _, name := range slices.Sorted(maps.Keys(t.Alerts)) {
 		if slices.Contains(t.Alerts[name].Events, eventType) {
-			t.PutDelivery(&control.QueuedDelivery{Delivery: control.Delivery{
+			t.PutDelivery(&control.QueuedDelivery{Incident: alerts.Incident(t.Alerts[name], event), Delivery: control.Delivery{
 				ID: newID(), EventID: event.ID, EventType: eventType, AlertID: name,
 				Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &t.now, Attempts: []alerts.Attempt{},
 			}})

@@ -24,6 +24,15 @@ func encode(alert *config.Alert, event Event, now time.Time) ([]byte, error) {
 	}
 }
 
+// Incident names what an event opens or closes at an alert that goes by the
+// order of arrival. It is empty for other alerts.
+func Incident(alert *config.Alert, event Event) string {
+	if alert.Vendor != "pagerduty" {
+		return ""
+	}
+	return event.dedupKey(pagerDutyDedupKey)
+}
+
 // severity is in Datadog's words; PagerDuty shares error and warning.
 func (e Event) severity() string {
 	switch e.Type {

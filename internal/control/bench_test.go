@@ -33,7 +33,7 @@ func BenchmarkOldRows(b *testing.B) {
 				old := series(300_000)
 				tx.exec(old + `INSERT INTO waybill_runs SELECT n, 'r' || n, CASE n % 2 WHEN 0 THEN 'load' ELSE 'extract' END, 's' || n % 1000, 'd' || n % 1000, 'succeeded', '', n, n, n, 0, 0, '{}' FROM series`)
 				tx.exec(old + `INSERT INTO waybill_events SELECT n, 'e' || n, 'load.succeeded', n, '{}' FROM series`)
-				tx.exec(old + `INSERT INTO waybill_deliveries SELECT n, 'd' || n, 'e' || n, 'oncall', 'delivered', '', NULL, '{}' FROM series`)
+				tx.exec(old + `INSERT INTO waybill_deliveries SELECT n, 'd' || n, 'e' || n, 'oncall', 'delivered', '', NULL, '', '{}' FROM series`)
 				putLoad(tx, "queued", "s2", nil)
 				if db.postgres {
 					tx.exec(`ANALYZE`)

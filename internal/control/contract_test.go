@@ -210,6 +210,16 @@ func TestWhatIsDue(t *testing.T) {
 			putDelivery(tx, "dead", "calm", Dead, noon, "")
 			p.equal("deliveries", tx.DueDeliveries(noon, 2), "[{oldest } {sending node} {alone }]")
 
+			for _, d := range [][3]string{{"first", "a", ""}, {"second", "a", ""}, {"behind", "b", ""}, {"in flight", "b", "node"}} {
+				tx.AddEvent(alerts.Event{ID: d[0]})
+				tx.PutDelivery(&QueuedDelivery{Incident: d[1], Node: d[2], Delivery: Delivery{
+					ID: d[0], EventID: d[0], AlertID: "pager", Status: Pending, NextAttemptAt: new(noon.Add(-time.Minute)),
+				}})
+			}
+			p.equal("one of each incident", tx.DueDeliveries(noon.Add(-time.Minute), 4), "[{oldest } {sending node} {first } {in flight node}]")
+			p.equal("busy", []bool{tx.IncidentBusy(tx.Delivery("first")), tx.IncidentBusy(tx.Delivery("behind")), tx.IncidentBusy(tx.Delivery("recent"))}, "[false true false]")
+			p.equal("latest", tx.LatestOfIncident(tx.Delivery("first")), "second")
+
 			tx.PutSubject(&Subject{Kind: run.Extract, Name: "full", NextRun: &later, NextFull: &noon})
 			tx.PutSubject(&Subject{Kind: run.Extract, Name: "early", NextRun: &later})
 			tx.PutSubject(&Subject{Kind: run.Extract, Name: "manual"})

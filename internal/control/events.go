@@ -58,6 +58,9 @@ type QueuedDelivery struct {
 	Node string `json:"node,omitempty"`
 	// Tries counts the attempts since the schedule last started.
 	Tries int `json:"tries,omitempty"`
+	// Incident is set if the alert acts on events in the order that they arrive.
+	// Its deliveries of one incident are then sent one at a time.
+	Incident string `json:"incident,omitempty"`
 }
 
 // PutDelivery stores a delivery, which is new if it has no Seq.
@@ -65,9 +68,9 @@ func (t *Tx) PutDelivery(d *QueuedDelivery) {
 	if d.Seq == 0 {
 		d.Seq = t.nextSeq("waybill_deliveries")
 	}
-	t.exec(`INSERT INTO waybill_deliveries (seq, id, event_id, alert, status, node, due_at, doc) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+	t.exec(`INSERT INTO waybill_deliveries (seq, id, event_id, alert, status, node, due_at, doc, incident) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 		ON CONFLICT (seq) DO UPDATE SET status = $5, node = $6, due_at = $7, doc = $8`,
-		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(d.NextAttemptAt), encode(t, d))
+		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(d.NextAttemptAt), encode(t, d), d.Incident)
 }
 
 // Delivery returns nil if there is no such delivery.
@@ -96,8 +99,22 @@ func (t *Tx) DueDeliveries(now time.Time, each int) []DueDelivery {
 	return rows(t, func(d *DueDelivery) []any { return []any{&d.ID, &d.Node} },
 		`SELECT id, node FROM (
 			SELECT id, node, seq, ROW_NUMBER() OVER (PARTITION BY alert ORDER BY node DESC, due_at, seq) AS place
-			FROM waybill_deliveries WHERE status = 'pending' AND (due_at <= $1 OR node <> '')
+			FROM (
+				SELECT id, node, seq, alert, due_at, incident, ROW_NUMBER() OVER (PARTITION BY alert, incident ORDER BY node DESC, seq) AS turn
+				FROM waybill_deliveries WHERE status = 'pending' AND (due_at <= $1 OR node <> '')
+			) AS waiting WHERE incident = '' OR turn = 1 OR node <> ''
 		) AS due WHERE place <= $2 OR node <> '' ORDER BY seq`, now.UnixMicro(), each)
+}
+
+// IncidentBusy reports whether a delivery of the same incident is being sent.
+func (t *Tx) IncidentBusy(d *QueuedDelivery) bool {
+	return d.Incident != "" && len(values[int64](t,
+		`SELECT seq FROM waybill_deliveries WHERE status = 'pending' AND node <> '' AND alert = $1 AND incident = $2`, d.AlertID, d.Incident)) > 0
+}
+
+// LatestOfIncident returns the ID of the last event queued for a delivery's incident.
+func (t *Tx) LatestOfIncident(d *QueuedDelivery) string {
+	return first(values[string](t, `SELECT event_id FROM waybill_deliveries WHERE alert = $1 AND incident = $2 ORDER BY seq DESC LIMIT 1`, d.AlertID, d.Incident))
 }
 
 // DeliveryCount is how many deliveries to an alert have a status.

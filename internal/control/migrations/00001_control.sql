@@ -56,8 +56,10 @@ CREATE TABLE waybill_deliveries (
     status   TEXT   NOT NULL,
     node     TEXT   NOT NULL,
     due_at   BIGINT,
+    incident TEXT   NOT NULL,
     doc      TEXT   NOT NULL
 );
+CREATE INDEX waybill_deliveries_by_incident ON waybill_deliveries (alert, incident, seq);
 CREATE INDEX waybill_deliveries_by_event ON waybill_deliveries (event_id, status);
 CREATE INDEX waybill_deliveries_by_status ON waybill_deliveries (status, seq);
 CREATE INDEX waybill_deliveries_by_due ON waybill_deliveries (status, due_at);
