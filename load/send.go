@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -117,7 +118,8 @@ func (s *senders) send(b batch) {
 }
 
 func (s *senders) request(b batch) destinations.Answer {
-	request := &destinations.Batch{Origin: s.origin, ID: b.id, Single: b.single, Records: b.records[b.from:b.to], Columns: s.columns, Hold: s.Gate.Hold}
+	request := &destinations.Batch{Origin: s.origin, ID: b.id, Single: b.single, Records: b.records[b.from:b.to], Columns: s.columns}
+	request.Hold = func(wait time.Duration) { s.Gate.Retry(wait, b.to-b.from) }
 	if s.AckTarget != nil && !b.single {
 		request.AckURL, request.AckToken = s.AckTarget(b.id)
 	}

@@ -70,8 +70,12 @@ func (g *Gate) admit(records int) bool {
 	if now.Sub(g.nextStart) > slack {
 		g.nextStart = now
 	}
-	g.nextStart = g.nextStart.Add(max(share(records, g.limits.RecordsPerMinute), share(1, g.limits.RequestsPerMinute)))
+	g.nextStart = g.nextStart.Add(g.spacing(records))
 	return true
+}
+
+func (g *Gate) spacing(records int) time.Duration {
+	return max(share(records, g.limits.RecordsPerMinute), share(1, g.limits.RequestsPerMinute))
 }
 
 func share(n, perMinute int) time.Duration {
@@ -91,6 +95,15 @@ func (g *Gate) Hold(d time.Duration) {
 	if until := g.clock.Now().Add(d); until.After(g.heldUntil) {
 		g.heldUntil = until
 	}
+}
+
+// Retry is Hold for a request of so many records that will then be repeated.
+// The repeat goes when its destination asked, but counts against the rates.
+func (g *Gate) Retry(d time.Duration, records int) {
+	g.Hold(d)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.nextStart = g.opensAt().Add(g.spacing(records))
 }
 
 // OpensAt returns when the next request may start.
