@@ -2,6 +2,7 @@ package extract
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -141,7 +142,11 @@ func (s *sink) Fail(line int, values [][]byte, cause error) error {
 	if s.layout == nil || len(values) != len(s.layout.names) {
 		values = nil
 	}
-	return s.tell(s.take(line, values, &problem{run.CodeMalformedRow, cause.Error()}))
+	code := run.CodeMalformedRow
+	if known, ok := errors.AsType[*run.Error](cause); ok {
+		code = known.Code
+	}
+	return s.tell(s.take(line, values, &problem{code, cause.Error()}))
 }
 
 // tell remembers an error on its way to the source, which may garble it.

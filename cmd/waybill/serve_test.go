@@ -212,3 +212,10 @@ func TestBatchFilesAreServedUnderASignedLink(t *testing.T) {
 		}
 	}
 }
+
+func TestARowThatItsEscapesMakeTooLargeSaysSo(t *testing.T) {
+	f, receiver := served{}.start(t)
+	f.Write("users.csv", "id,name\n1,Ada\n2,Bob\n3,"+strings.Repeat("\x01", 6<<20)+"\n")
+	f.Run("run", "--json").Exits(1).Says("record_too_large")
+	requireSent(t, receiver, "1", "2")
+}

@@ -45,7 +45,7 @@ func checkEach[R any](l *loader, section string, resources map[string]*R, check 
 }
 
 // resolve finds the resource that n names, or returns nil.
-func resolve[R any](l *loader, n *node, what string, resources map[string]*R) *R {
+func resolve[R any](l *loader, n *node, what string, resources map[string]*R, unhinted ...string) *R {
 	if !n.ok() {
 		return nil
 	}
@@ -55,7 +55,8 @@ func resolve[R any](l *loader, n *node, what string, resources map[string]*R) *R
 	if resource == nil && !l.broken {
 		hint := ""
 		if len(l.problems) < hinted {
-			hint = names.Hint(slices.Sorted(maps.Keys(resources)), n.text)
+			known := slices.DeleteFunc(slices.Sorted(maps.Keys(resources)), func(name string) bool { return slices.Contains(unhinted, name) })
+			hint = names.Hint(known, n.text)
 		}
 		l.fail(n, "there is no %s %s%s", what, n.shown(), cmp.Or(hint, "; add it under "+what+"s"))
 	}

@@ -88,6 +88,7 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{stream("filter: "), "every record"},
 		{stream("mappings: "), "every column"},
 		{stream("after: x"), "x after x"},
+		{"streams: {orders: {dataset: users, destination: crm, after: order}}", "add it under streams"},
 		{"streams: {a: &s {dataset: users, destination: crm, after: b}, b: {<<: *s, after: [a]}}", "b after a after b"},
 		{alert("vendor: datadog"), "api_key is missing"},
 		{alert("url: 'hooks.slack.com/services/hunter2'"), "must be a URL"},

@@ -12,7 +12,7 @@ func (l *loader) checkStream(n *node, s *Stream) {
 	dataset := resolve(l, n.get("dataset"), "dataset", l.config.Datasets)
 	destination := resolve(l, n.get("destination"), "destination", l.config.Destinations)
 	for _, item := range n.get("after").items() {
-		if earlier := resolve(l, item, "stream", l.config.Streams); earlier != nil && s.IsEnabled && !earlier.IsEnabled {
+		if earlier := resolve(l, item, "stream", l.config.Streams, s.Name); earlier != nil && s.IsEnabled && !earlier.IsEnabled {
 			l.warn(item, "the stream %s is not enabled; enable it, or remove it from after", item.shown())
 		}
 	}

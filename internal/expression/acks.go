@@ -2,6 +2,8 @@ package expression
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -46,7 +48,9 @@ func (a *Acks) Eval(status int, body []byte, ids []string) ([]byte, error) {
 		}
 	}
 	result, err := vm.Run(a.program.code, &scope{values: values})
-	if err != nil {
+	if errors.Is(err, errNoFields) && !json.Valid(body) {
+		return nil, errors.New("the answer is not JSON")
+	} else if err != nil {
 		return nil, located(err)
 	}
 	return appendResult(nil, result)

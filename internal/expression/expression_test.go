@@ -187,6 +187,9 @@ func TestAcks(t *testing.T) {
 		})
 	}
 	group.Wait()
+	if _, err := acks.Eval(200, []byte("OK"), nil); err == nil || err.Error() != "the answer is not JSON" {
+		t.Errorf("an answer in plain text: %v", err)
+	}
 	if _, err := expression.CompileAcks(`bdy.errors`); err == nil || !strings.Contains(err.Error(), `did you mean "body"`) {
 		t.Errorf("an unknown variable: %v", err)
 	}

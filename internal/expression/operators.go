@@ -213,6 +213,8 @@ func isIn(args ...any) (any, error) {
 	}
 }
 
+var errNoFields = errors.New("has no fields")
+
 // member is a.b and a[b]. Whatever is absent is null.
 func member(args ...any) (any, error) {
 	if args[0] == nil || args[1] == nil {
@@ -232,7 +234,7 @@ func member(args ...any) (any, error) {
 		}
 	case string:
 		if !isIndex {
-			return nil, fmt.Errorf("%s has no fields; if it is JSON, make the column json under the dataset's `columns`, or use fromJSON()", describe(from))
+			return nil, fmt.Errorf("%s %w; if it is JSON, make the column json under the dataset's `columns`, or use fromJSON()", describe(from), errNoFields)
 		}
 		runes := []rune(from)
 		if i, ok := index(i, len(runes)); ok {

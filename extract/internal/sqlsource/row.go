@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -17,7 +18,8 @@ const Null = "null"
 const MaxValueBytes = 2 * extract.MaxRecordBytes
 
 // ErrTooLarge is the cause for a value past MaxValueBytes.
-var ErrTooLarge = fmt.Errorf("the value is larger than a record may be (%d MiB); leave it out with sql", extract.MaxRecordBytes>>20)
+var ErrTooLarge error = run.Errorf(run.BlameSource, run.CodeTooLarge,
+	"the value is larger than a record may be (%d MiB); leave it out with sql", extract.MaxRecordBytes>>20)
 
 // Row collects the values of one row after another in a reused buffer.
 type Row struct {

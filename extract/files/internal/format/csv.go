@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -99,7 +100,7 @@ func checkEscapedSize(cells [][]byte) error {
 		}
 	}
 	if size > 2*extract.MaxRecordBytes { // Below that the extract measures it, and can name its key.
-		return fmt.Errorf("the row has %d bytes as JSON, and the limit is %d", size, extract.MaxRecordBytes)
+		return run.Errorf(run.BlameSource, run.CodeTooLarge, "the row has %d bytes as JSON, and the limit is %d", size, extract.MaxRecordBytes)
 	}
 	return nil
 }
