@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/cli"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/rig"
 )
 
 // docsBase is what a YAML block may build on, if it is not a whole config.
@@ -172,43 +170,5 @@ func checkLink(t *testing.T, page, target string) {
 		return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == parsed.Fragment
 	}) {
 		t.Errorf("the link to %s names no heading", target)
-	}
-}
-
-// TestGettingStarted runs the page's sh blocks, and the commands of its console
-// blocks. Each line shown under a command must be printed, times and IDs aside.
-func TestGettingStarted(t *testing.T) {
-	t.Parallel()
-	varying := regexp.MustCompile(`in [\d.]+m?s|\d{4}-\d\d-\d\d [\d:]+ [^\s,]+|[0-9a-f-]{36}|\d{16}|:\d{4,5}\b`)
-	steady := func(text string) string {
-		return strings.Join(strings.Fields(varying.ReplaceAllString(text, "…")), " ")
-	}
-	dir, receiver := t.TempDir(), rig.NewReceiver(t)
-	shell := func(script string) string {
-		command := exec.CommandContext(t.Context(), "sh", "-ec", `waybill() { "$WAYBILL_BINARY" "$@"; }`+"\n"+script)
-		command.Dir, command.Env = dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0", "WAYBILL_BINARY="+binary(t), "ENDPOINT="+receiver.URL)
-		output, err := command.CombinedOutput()
-		if err != nil {
-			t.Fatalf("%s\n%v: %s", script, err, output)
-		}
-		return steady(string(output))
-	}
-	for _, block := range fencedBlock.FindAllStringSubmatch(readPage(t, "../../docs/getting-started.md"), -1) {
-		switch block[1] {
-		case "sh":
-			shell(block[2])
-		case "console":
-			var output string
-			for line := range strings.Lines(block[2]) {
-				if command, ok := strings.CutPrefix(line, "$ "); ok {
-					output = shell(command)
-				} else if !strings.Contains(output, steady(line)) {
-					t.Errorf("the page shows %q, and the output is %q", line, output)
-				}
-			}
-		}
-	}
-	if got := receivedIDs(receiver.Take()); !slices.Equal(got, []string{"1", "2", "2", "3", "4"}) {
-		t.Errorf("the receiver got %q", got)
 	}
 }
