@@ -1,6 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -X github.com/waybill/waybill/internal/cli.release=$(VERSION)
-LINTER  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LINTER  := 2.12.2
 
 .PHONY: build test servers vet lint fmt record chaos bench dist
 
@@ -18,8 +18,14 @@ vet:
 	go build ./...
 	go vet ./...
 
+# Compiling the linter takes minutes, so conda-forge's build is preferred.
 bin/golangci-lint: Makefile
-	CGO_ENABLED=0 GOFLAGS= GOBIN=$(CURDIR)/bin go install $(LINTER)
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p $(CURDIR)/bin/.linter --override-channels -c conda-forge golangci-lint=$(LINTER)
+	cp bin/.linter/bin/golangci-lint $@
+else
+	CGO_ENABLED=0 GOFLAGS= GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER)
+endif
 	touch $@
 
 lint: bin/golangci-lint

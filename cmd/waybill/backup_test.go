@@ -41,12 +41,12 @@ streams:
 }
 
 func (s *shop) set(rows map[string]string) {
-	text := "id,name\n"
+	text := []byte("id,name\n")
 	for id, name := range rows {
-		text += id + "," + name + "\n"
+		text = fmt.Appendf(text, "%s,%s\n", id, name)
 	}
 	s.rows = rows
-	s.Write("users.csv", text)
+	s.Write("users.csv", string(text))
 }
 
 func (s *shop) requireEqual(stream string) {

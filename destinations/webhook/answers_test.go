@@ -207,10 +207,10 @@ func TestOAuth2(t *testing.T) {
 		equal(t, "code", answer.Code, want)
 	}
 	equal(t, "message", answer.Message, `the OAuth2 token endpoint answered 400 "invalid_client"; check token_url, client_id, client_secret and scopes`)
-	tokens := ""
+	var tokens strings.Builder
 	for _, r := range e.requests() {
-		tokens += strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+		tokens.WriteString(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 	}
-	equal(t, "tokens", tokens, "aaaabbcc")
+	equal(t, "tokens", tokens.String(), "aaaabbcc")
 	equal(t, "grant", issuer.requests()[0].body, "grant_type=client_credentials&scope=write")
 }

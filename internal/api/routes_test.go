@@ -105,11 +105,11 @@ func TestEveryRoute(t *testing.T) {
 	anybody.get("/readyz")
 	anybody.get("/public/signatures/webhook-public-key").says("BEGIN PUBLIC KEY")
 
-	told := c.Log.String()
+	var alerts []byte
 	for _, request := range c.Alerts.Requests() {
-		told += string(request.Body)
+		alerts = append(alerts, request.Body...)
 	}
-	if strings.Contains(told, secret) || !strings.Contains(told, "[secret]") {
+	if told := c.Log.String() + string(alerts); strings.Contains(told, secret) || !strings.Contains(told, "[secret]") {
 		t.Errorf("the log and the alerts must mask each secret:\n%s", told)
 	}
 	for route := range routes(t) {

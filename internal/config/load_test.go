@@ -212,11 +212,11 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	bomb := func(level string) string {
-		text := "x-0: &a0 {a: b}\n"
+		text := []byte("x-0: &a0 {a: b}\n")
 		for i := 1; i < 30; i++ {
-			text += fmt.Sprintf("x-%d: &a%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+			text = fmt.Appendf(text, "x-%d: &a%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 		}
-		return text + "sources: *a29"
+		return string(text) + "sources: *a29"
 	}
 	for _, test := range [][2]string{
 		{bomb("[%[2]s]"), "passes 1000000 values"},

@@ -230,17 +230,18 @@ func (w *world) workInto(f fault) {
 
 // meddle does something while a load waits for an answer.
 func (w *world) meddle() {
-	held, idle := make(chan chan struct{}, 1), make(chan error, 1)
+	held, idle := make(chan chan struct{}, 1), make(chan struct{})
 	w.receiver.locked(func() { w.receiver.hold = held })
 	w.trigger()
 	settling, stopSettling := context.WithCancel(context.Background())
-	go func() { idle <- w.Engine.Settle(settling) }()
+	var err error
+	go func() { err = w.Engine.Settle(settling); close(idle) }()
 	release := make(chan struct{})
 	select {
 	case release = <-held:
 		stopSettling()
-		<-idle //nolint:errcheck // It says only that it was stopped.
-	case err := <-idle: // Nothing was owed.
+		<-idle
+	case <-idle: // Nothing was owed.
 		stopSettling()
 		w.receiver.locked(func() { w.receiver.hold = nil })
 		must(w.t, err)
