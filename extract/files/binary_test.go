@@ -138,6 +138,33 @@ func TestXLSX(t *testing.T) {
 	expect(t, format.Options{Sheet: "users"}, "a.xlsx", save(), want)
 }
 
+func TestXLSXNumberFormats(t *testing.T) {
+	for _, c := range []struct {
+		code  string
+		value float64
+		want  string
+	}{
+		{"#,##0.00 USD", 12.5, `12.5`},
+		{"0.00 CHF", 12.5, `12.5`},
+		{"0 m", 12, `12`},
+		{"yyyy-mm-dd;0", 45356, `"2024-03-05"`},
+		{"mm:ss.0", 0.5, `"12:00:00"`},
+		{"h:mm", 1.25, `"30:00:00"`},
+		{"h:mm", 45356.5, `"2024-03-05T12:00:00"`},
+		{"[h]:mm", 400, `"9600:00:00"`},
+	} {
+		book := excelize.NewFile()
+		style, err := book.NewStyle(&excelize.Style{CustomNumFmt: &c.code})
+		must(t, err)
+		must(t, book.SetSheetCol("Sheet1", "A1", &[]any{"id", c.value}))
+		must(t, book.SetCellStyle("Sheet1", "A2", "A2", style))
+		content, err := book.WriteToBuffer()
+		must(t, err)
+		must(t, book.Close())
+		expect(t, format.Options{}, "a.xlsx", content.String(), "id 2:["+c.want+"]")
+	}
+}
+
 // workbookOf makes the least workbook, with dates from 1904, round some rows.
 func workbookOf(t testing.TB, rows string) string {
 	var b bytes.Buffer

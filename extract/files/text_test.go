@@ -69,6 +69,16 @@ var csvCases = map[string]string{
 	"id,a,b\n1,Lee, Ann,\n2,y,\n3\n":             `id a b 2:failed 3:["2" "y" null] 4:failed`,
 	"id,a\n1,\"x\n2,y\n3,\"z\"\n":                `id a 2:failed 3:["2" "y"] 4:["3" "z"]`,
 	"id,a\n1,x\n\ufeffid,a\n2,y\n":               `id a 2:["1" "x"] 4:["2" "y"]`,
+	"id, a\n1, x\nID, A,\n2, y\n":                `id a 2:["1" "x"] 4:["2" "y"]`,
+	"id,a\n1,x\n\ufeff\"id\",\"a\"\n2,y\n":       `id a 2:["1" "x"] 4:["2" "y"]`,
+	"id,en,de\nid,ID,Nr\nen,x,y\n":               `id en de 2:["id" "ID" "Nr"] 3:["en" "x" "y"]`,
+	"id,a,b\n1,a,b\n":                            `id a b 2:["1" "a" "b"]`,
+	"id,a,b\n1,x,y\nb,id,a\ny,2,x\n":             `!line 3 is another header`,
+	"id,a,b\n1,x,y\nid,a,c\n2,x,z\n":             `!line 3 is another header`,
+	"id,a\n1,x\n\nid,a,b\n2,x,y\n":               `!line 4 is another header`,
+	"Sorted by,id,\nid,a,b\n1,2,3\n":             `id a b 3:["1" "2" "3"]`,
+	"By,id,\nOn,Monday,\n,,\nid,a,b\n1,2,3\n":    `id a b 5:["1" "2" "3"]`,
+	"id,a\n1,x\n\n2,id,z\n3,y\n":                 `id a 2:["1" "x"] 4:failed 5:["3" "y"]`,
 	"id,a\n":                                     `id a`,
 	"id,a\n1,\"x\n2,y\n":                         `!line 2: a quote is never closed`,
 	"id,a,b\n1,x,y\n2,x":                         `!line 3: the file ends after 2 of 3 cells`,
@@ -94,6 +104,8 @@ var jsonCases = map[string]string{
 	"{\"id\": 12345678901234567890, \"a\": 1.10}\r\n\r\n{oops\n[]\n{\"id\":2}": `1:{"a":1.10,"id":12345678901234567890} 3:failed 4:failed 5:{"id":2}`,
 	"\ufeff[\n {\"id\": \"]\\\"\"},\n 5,\n {\"id\": [{}]}\n]\n":                `2:{"id":"]\""} 3:failed 4:{"id":[{}]}`,
 	"{\n\"id\": 1\n}\n{\n\"id\": 2\n}":                                         `1:{"id":1} 4:{"id":2}`,
+	`{"count":1,"data":[{"ID":1}]}`:                                            `1:failed`,
+	`{"id":1,"items":[{"id":2}]}`:                                              `1:{"id":1,"items":[{"id":2}]}`,
 	"[]":                                                                       ``,
 	"{\"id\":1}\n{\"id\":":                                                     `!line 2: the JSON is not complete`,
 	`[{"id":1},`:                                                               `!not complete`,
@@ -106,6 +118,15 @@ func TestJSON(t *testing.T) {
 	for content, want := range jsonCases {
 		expect(t, format.Options{}, "a.json", content, want)
 		expect(t, format.Options{}, "a.jsonl", content, want)
+	}
+}
+
+func TestRowsInsideAnEnvelopeAreNamed(t *testing.T) {
+	reader, err := format.New(format.Options{})
+	must(t, err)
+	_, err = reader.Describe(t.Context(), inMemory("a.json", `{"data": [{"id": 1}], "errors": []}`), []string{"id"})
+	if err == nil || !strings.Contains(err.Error(), `its list "data"`) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -35,7 +35,7 @@ func TestNumbers(t *testing.T) {
 		`null`: `null`, `" "`: `null`, `1.234`: `1.234`, `" +5 "`: `5`, `"007.50"`: `7.50`, `".5"`: `0.5`, `"5."`: `5`,
 		`"1,234.50"`: `1234.50`, `"1.234,50"`: `1234.50`, `"1 234"`: `1234`, `"1 234,567"`: `1234.567`, `"1'234.5"`: `1234.5`,
 		`"12,5"`: `12.5`, `"0,123"`: `0.123`, `"1234.567"`: `1234.567`, `"1.234.567"`: `1234567`, `"12,34,567"`: `1234567`,
-		`"(12.5)"`: `-12.5`, `"12.5-"`: `-12.5`, `"−3"`: `-3`, `"1.234E+05"`: `1.234e5`, `"1,234e-5"`: `1.234e-5`,
+		`"(12.5)"`: `-12.5`, `"12.5-"`: `-12.5`, `"−3"`: `-3`, `"1.234E+05"`: `1.234e5`, `"1,234e-5"`: `1.234e-5`, `"1.234E+00"`: `1.234`,
 		`"2418474.103366277600000001"`: `2418474.103366277600000001`, `"-inf"`: `"-Infinity"`, `"NaN"`: `"NaN"`,
 		`"1,234"`: `!decimal_separator`, `"1.234"`: `!decimal_separator`, `"1,2,3"`: `!"1,2,3" is not a number`,
 		`"12%"`: `!not a number`, `"-"`: `!not a number`, `"."`: `!not a number`, `"1 2"`: `!not a number`, `true`: `!not a number`,
@@ -43,6 +43,7 @@ func TestNumbers(t *testing.T) {
 	})
 	check(t, schemas.Number, Options{DecimalSeparator: ","}, cases{
 		`"1,234"`: `1.234`, `"1.234"`: `1234`, `1.234`: `1.234`, `"12.5"`: `!decimal_separator ","`,
+		`"1,234E+05"`: `1.234e5`, `"1.234E+05"`: `!decimal_separator ","`,
 	})
 	check(t, schemas.Number, Options{DecimalSeparator: "."}, cases{`"1,234"`: `1234`, `"1.234"`: `1.234`, `"12,5"`: `!decimal_separator`})
 	check(t, schemas.Integer, Options{}, cases{
@@ -59,16 +60,17 @@ func TestDates(t *testing.T) {
 		`"Tuesday, March 5th, 2024"`: march5, `"05-MAR-2024"`: march5, `"2024年3月5日"`: march5, `"2024-03-05 00:00:00"`: march5,
 		`"25.12.2024"`: christmas, `"12/25/2024"`: christmas, `"3/3/2024"`: `"2024-03-03"`, `"0000-00-00"`: `null`,
 		`"01/02/2024"`: `!date_format`, `"01.02.2024"`: `!date_format`, `"25/12/24"`: `!date_format`, `"5-Mar-24"`: `!date_format`,
-		`"2023-02-29"`: `!calendar`, `"2024-13-01"`: `!calendar`, `"2024-03-05T10:00:00Z"`: `!timestamp`, `45356`: `!number`,
+		`"2023-02-29"`: `!calendar`, `"2024-13-01"`: `!calendar`, `"2024-03-05T10:00:00Z"`: `!timestamp`, `45356`: `!spreadsheet`,
 		`"March 2024"`: `!not a date`, `"0044-03-15 BC"`: `!not a date`, `"-0044-03-15"`: `!not a date`,
 	})
 	for _, format := range []string{"DD/MM/YYYY", "d.m.yyyy", "%d/%m/%Y", "02/01/2006", "2/1/2006 3:04 PM", "dd/MM/yyyy HH:mm:ss", "DDMMYYYY", "%-d/%-m/%Y %H:%M"} {
 		check(t, schemas.Date, Options{DateFormat: format}, cases{
 			`"05/03/2024"`: march5, `"5.3.2024"`: march5, `"05032024"`: march5, march5: march5, `"12/25/2024"`: `!date_format`,
+			`"20240305"`: march5, `"20111105"`: `"2011-11-05"`, `"20112005"`: `"2005-11-20"`,
 		})
 	}
 	for _, format := range []string{"MM/DD/YY", "%D", "01/02/06"} {
-		check(t, schemas.Date, Options{DateFormat: format}, cases{`"3/5/24"`: march5, `"03/05/2024"`: march5, `"3/5/69"`: `"1969-03-05"`})
+		check(t, schemas.Date, Options{DateFormat: format}, cases{`"3/5/24"`: march5, `"03/05/2024"`: march5, `"3/5/69"`: `"1969-03-05"`, `"20240305"`: march5})
 	}
 	check(t, schemas.Date, Options{DateFormat: "YYYY-MM-DD"}, cases{`"01/02/2024"`: `!ambiguous`})
 }

@@ -16,7 +16,7 @@ var (
 	errDayMonth  = errors.New("is ambiguous: the day or the month may come first; set date_format to DD/MM/YYYY or MM/DD/YYYY")
 	errShortYear = errors.New("is ambiguous: it has no four-digit year; set date_format, such as DD/MM/YY")
 	errHasTime   = errors.New("has a time of day, which a date would lose; make the type timestamp under columns")
-	errCount     = errors.New("is a number, not a date; if it counts from 1970, set date_format to unix or unix_ms")
+	errCount     = errors.New("is a number, not a date; if it is a spreadsheet's count of days, format its column there as a date; if it counts seconds or milliseconds from 1970, set date_format to unix or unix_ms")
 )
 
 // moment is a date and time as written.

@@ -107,38 +107,35 @@ func appendSignificant(dst []byte, start int, text []byte) []byte {
 func (p decimalPoint) parse(text []byte, quoted bool) (numeral, error) {
 	var n numeral
 	text, n.negative = cutSign(text)
-	if e := bytes.IndexAny(text, "eE"); e >= 0 {
+	e := bytes.IndexAny(text, "eE")
+	if e >= 0 {
 		exponent, err := strconv.ParseInt(string(text[e+1:]), 10, 32)
 		if err != nil {
 			return n, errNumber
 		}
 		n.exponent, text = int(exponent), text[:e]
 	}
-	scientific := n.exponent != 0
 	if !quoted {
 		p = '.'
 	}
+	// Nobody groups thousands before an exponent.
+	fits := func(n *numeral, point byte) bool {
+		return n.split(text, point) && (e < 0 || digits(n.whole) == len(n.whole))
+	}
 	if p != 0 {
-		if n.split(text, byte(p)) {
+		if fits(&n, byte(p)) {
 			return n, nil
 		}
-		if n.split(text, '.') || n.split(text, ',') {
+		if fits(&n, '.') || fits(&n, ',') {
 			return n, fmt.Errorf(`does not fit decimal_separator "%c"; correct one or the other`, p)
 		}
 		return n, errNumber
 	}
 	other := n
-	dot, comma := n.split(text, '.'), other.split(text, ',')
+	dot, comma := fits(&n, '.'), fits(&other, ',')
 	switch {
 	case dot && comma && len(n.whole) != len(other.whole):
-		if !scientific {
-			return n, errAmbiguous
-		}
-		// Nobody groups thousands before an exponent.
-		if len(other.whole) < len(n.whole) {
-			return other, nil
-		}
-		return n, nil
+		return n, errAmbiguous
 	case dot:
 		return n, nil
 	case comma:

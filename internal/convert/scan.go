@@ -97,12 +97,14 @@ func (s *scanner) number() error {
 	if s.format.shortYear {
 		year = 2
 	}
-	if order == "" {
-		// 20120304 might be read as the year 304, but is not by anyone.
-		if century := string(s.text[:min(n, 2)]); century != "19" && century != "20" {
-			return errCount
-		}
-		order = "ymd"
+	// 20120304 might be read as the year 304, but is not by anyone.
+	century := string(s.text[:2])
+	modern := century == "19" || century == "20"
+	switch {
+	case order == "" && !modern:
+		return errCount
+	case order == "", order != "ydm" && modern && (n == 8 || n == 14) && atoi(s.text[4:6]) <= 12:
+		order, year = "ymd", 4
 	}
 	if clock := n - year - 4; clock != 0 && clock != 6 && (clock != 4 || s.format.order == "") {
 		return errCount

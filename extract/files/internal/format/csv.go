@@ -41,12 +41,17 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 		} else if err != nil {
 			return err
 		}
+		if s.start <= h.line {
+			continue
+		}
+		again, err := table.isHeader(s.start, s.cells)
+		if err != nil {
+			return err
+		}
 		cause := s.malformed
 		switch n := len(s.cells); {
-		case s.start <= h.line:
-			continue
 		case cause != nil:
-		case blank(s.cells), table.isHeader(s.cells):
+		case again, blank(s.cells):
 			if skipped++; skipped > maxSkippedRows {
 				return fmt.Errorf("line %d: the file has more than %d empty rows; remove them", s.start, maxSkippedRows)
 			}

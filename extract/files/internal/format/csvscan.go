@@ -44,6 +44,8 @@ func newCSVScanner(t *text, separator byte) *csvScanner {
 // next reads a row. It returns io.EOF after the last.
 func (s *csvScanner) next() error {
 	for {
+		// Each of the files that were joined may have had a byte-order mark.
+		s.rest = bytes.TrimPrefix(s.rest, []byte("\ufeff"))
 		if len(s.rest) == 0 && s.complete {
 			return io.EOF
 		}

@@ -142,7 +142,7 @@ func (r *Reader) read(ctx context.Context, f File, key []string, sink extract.Si
 	}
 	switch {
 	case k == jsonKind, k == jsonlKind:
-		return readJSON(f.Name, text, k == jsonlKind, sink)
+		return readJSON(f.Name, text, k == jsonlKind, key, sink)
 	case r.separator != 0:
 		return readCSV(f.Name, text, []byte{r.separator}, key, sink)
 	case k == tsvKind:

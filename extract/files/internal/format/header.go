@@ -17,19 +17,39 @@ type sampleRow struct {
 	line   int
 	cells  []string
 	filled int // cells that are not blank
+	reach  int // cells up to the last of those
 }
 
 func newSampleRow(line int, cells [][]byte) sampleRow {
 	row := sampleRow{line: line, cells: make([]string, len(cells))}
 	for i, cell := range cells {
 		if row.cells[i] = string(cell); len(bytes.TrimSpace(cell)) > 0 {
-			row.filled++
+			row.filled, row.reach = row.filled+1, i+1
 		}
 	}
 	return row
 }
 
 func (r sampleRow) has(i int) bool { return i < len(r.cells) && strings.TrimSpace(r.cells[i]) != "" }
+
+func (r sampleRow) hasAll(columns []string) bool {
+	return !slices.ContainsFunc(columns, func(name string) bool { return names.Index(r.cells, name) < 0 })
+}
+
+// resembles reports whether a row has most of a header's names, and at least two.
+func (r sampleRow) resembles(header sampleRow) bool {
+	unseen := map[string]bool{}
+	for _, cell := range header.cells {
+		unseen[strings.ToLower(strings.TrimSpace(cell))] = true
+	}
+	delete(unseen, "")
+	all := len(unseen)
+	for _, cell := range r.cells {
+		delete(unseen, strings.ToLower(strings.TrimSpace(cell)))
+	}
+	shared := all - len(unseen)
+	return shared >= 2 && shared > len(unseen)
+}
 
 func blank(cells [][]byte) bool {
 	for _, cell := range cells {
@@ -52,8 +72,7 @@ type header struct {
 func findHeader(rows []sampleRow, key []string) header {
 	var h header
 	for i, row := range rows {
-		lacks := func(name string) bool { return names.Index(row.cells, name) < 0 }
-		if len(key) == 0 || slices.ContainsFunc(key, lacks) || insideTable(rows[:i], row) {
+		if len(key) == 0 || !row.hasAll(key) || insideTable(rows[:i], row) {
 			continue
 		}
 		// A title may mention the key too, but is narrower than the header.
@@ -78,13 +97,24 @@ func findHeader(rows []sampleRow, key []string) header {
 	return h
 }
 
-// tableFollows reports whether a later row that has the key's name in it is
-// one of h's rows: it fits under h, or follows a row that does.
+// tableFollows reports whether a later row that has the key's name in it lies
+// in h's table, and h is no title. Spreadsheets pad a title with empty cells, so
+// widths go by the last that is filled.
 func tableFollows(h header, later sampleRow) bool {
-	if h.filled == 1 && later.filled > 2 {
+	i := slices.IndexFunc(h.below, func(row sampleRow) bool { return row.line == later.line })
+	switch {
+	case h.filled == 1 && later.filled > 2:
 		return false
+	case later.reach <= h.reach:
+		return true
+	case i == 0:
+		return false
+	case later.resembles(h.sampleRow):
+		return true
 	}
-	return len(later.cells) <= len(h.cells) || h.below[0].line != later.line && len(h.below[0].cells) == len(h.cells)
+	// Lines such as "Sorted by,id" end at a blank one, and a wider table begins.
+	apart := h.below[i-1].line < later.line-1 && i+1 < len(h.below) && h.below[i+1].reach > h.reach
+	return h.below[0].reach == h.reach && !apart
 }
 
 // insideTable reports whether a row continues a table that began above it, so

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/names"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -19,12 +20,14 @@ type jsonReader struct {
 	*text
 	sink extract.Sink
 	out  []byte
+	// key is nil once the first object has been read.
+	key []string
 }
 
 // readJSON reads an array of objects, one object on each line, or objects
 // that follow one another. The first line tells which.
-func readJSON(name string, t *text, expectLines bool, sink extract.Sink) error {
-	r := jsonReader{text: t, sink: sink}
+func readJSON(name string, t *text, expectLines bool, key []string, sink extract.Sink) error {
+	r := jsonReader{text: t, sink: sink, key: key}
 	first, err := r.peek()
 	if err != nil {
 		return err
@@ -191,7 +194,33 @@ func (r *jsonReader) row(n int) error {
 	if r.out[0] != '{' {
 		return r.sink.Fail(line, nil, errNotObject)
 	}
+	key := r.key
+	if r.key = nil; len(key) > 0 && !hasField(r.out, key[0]) {
+		if list := listOfRows(r.out, key[0]); list != nil {
+			return r.sink.Fail(line, nil, fmt.Errorf("the object has no %q, but those in its list %q do; make that list the whole file", key[0], list))
+		}
+	}
 	return r.sink.Object(line, r.out)
+}
+
+func hasField(object []byte, name string) bool {
+	for field := range schemas.Fields(object) {
+		if names.Same(string(field), name) {
+			return true
+		}
+	}
+	return false
+}
+
+// listOfRows names the field that holds the rows in an envelope such as
+// {"data": [{"id": 1}]}. It is nil if there is none.
+func listOfRows(object []byte, key string) []byte {
+	for name, value := range schemas.Fields(object) {
+		if bytes.HasPrefix(value, []byte("[{")) && hasField(value[1:1+valueLength(value[1:])], key) {
+			return name
+		}
+	}
+	return nil
 }
 
 func (r *jsonReader) cut() error {

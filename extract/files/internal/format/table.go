@@ -13,7 +13,9 @@ import (
 
 // table maps the cells of a row to columns.
 type table struct {
-	header []string
+	header sampleRow
+	key    []string
+	names  [][]byte
 	places []int // of each column among the cells, ascending
 	reach  int   // the cells that a row needs to have every column
 	values [][]byte
@@ -21,7 +23,7 @@ type table struct {
 
 // begin names the columns and starts the sink's part.
 func (h header) begin(file string, key []string, t schemas.Type, sink extract.Sink, advice string) (*table, error) {
-	result := &table{header: h.cells}
+	result := &table{header: h.sampleRow, key: key}
 	taken := map[string]int{} // the last suffix tried for each name
 	for _, cell := range h.cells {
 		taken[strings.TrimSpace(cell)] = 0
@@ -42,6 +44,7 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 		}
 		taken[name] = 1
 		columns, known = append(columns, schemas.Column{Name: name, Type: t}), append(known, name)
+		result.names = append(result.names, []byte(name))
 		result.places, result.reach = append(result.places, i), i+1
 	}
 	result.values = make([][]byte, len(columns))
@@ -56,17 +59,30 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 	return result, nil
 }
 
-// isHeader recognises the header again, as in files that were joined.
-func (t *table) isHeader(cells [][]byte) bool {
-	if len(cells) != len(t.header) || len(t.places) < 2 {
+// isHeader recognises the header again, as in files that were joined. It fails
+// for one with other columns, under which every row would be misread.
+func (t *table) isHeader(line int, cells [][]byte) (bool, error) {
+	if len(t.places) < 2 || !t.hasName(cells, t.places[0]) && !t.hasName(cells, t.places[1]) {
+		return false, nil
+	}
+	row := newSampleRow(line, cells)
+	if slices.EqualFunc(row.cells[:row.reach], t.header.cells[:t.header.reach], names.Same) {
+		return true, nil
+	}
+	if row.hasAll(t.key) && row.resembles(t.header) {
+		return false, fmt.Errorf("line %d is another header, whose columns are not those of line %d; put each table in a file of its own", line, t.header.line)
+	}
+	return false, nil
+}
+
+// hasName reports whether a cell holds any column's name. It is for every row,
+// so it does not allocate.
+func (t *table) hasName(cells [][]byte, place int) bool {
+	if place >= len(cells) {
 		return false
 	}
-	for i, cell := range cells {
-		if string(bytes.TrimPrefix(cell, []byte("\ufeff"))) != t.header[i] {
-			return false
-		}
-	}
-	return true
+	cell := bytes.TrimSpace(cells[place])
+	return slices.ContainsFunc(t.names, func(name []byte) bool { return len(name) == len(cell) && bytes.EqualFold(name, cell) })
 }
 
 // stray fails if a row has a value that belongs to no column.

@@ -23,8 +23,11 @@ func readXLSX(ctx context.Context, f File, sheetName string, key []string, sink 
 		return err
 	}
 	return w.rows(sheet, func(row *sheetRow) error {
-		if row.line <= h.line || table.isHeader(row.texts) {
+		if row.line <= h.line {
 			return nil
+		}
+		if again, err := table.isHeader(row.line, row.texts); again || err != nil {
+			return err
 		}
 		for i, place := range table.places {
 			if table.values[i] = null; place < len(row.values) {

@@ -14,6 +14,8 @@ import (
 // numberStyle is what a cell's number format says that its number means.
 type numberStyle struct {
 	date, clock bool
+	// span is a clock that counts past 24 hours, such as [h]:mm.
+	span bool
 	// zeros is the width of a format such as 00000, which marks a code.
 	zeros int
 }
@@ -38,6 +40,8 @@ var (
 	elapsed = regexp.MustCompile(`\[(h+|m+|s+)\]`)
 	// literals are the parts of a format code that show no part of the value.
 	literals = regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*\]|general|standard`)
+	// fractions are those of a second, the only digits that a date's format has.
+	fractions = regexp.MustCompile(`s[.,]0+`)
 )
 
 func newNumberStyle(id int, code string) numberStyle {
@@ -45,14 +49,20 @@ func newNumberStyle(id int, code string) numberStyle {
 		// The built-in formats; those from 27 are East Asian, from 71 Thai.
 		clock := 18 <= id && id <= 22 || 32 <= id && id <= 35 || 45 <= id && id <= 47 || 75 <= id && id <= 80
 		date := 14 <= id && id <= 17 || 27 <= id && id <= 36 || 50 <= id && id <= 58 || 71 <= id && id <= 74 || id == 81
-		return numberStyle{date: date && !clock || id == 22 || id == 77, clock: clock}
+		return numberStyle{date: date && !clock || id == 22 || id == 77, clock: clock, span: id == 46 || id == 79}
 	}
 	if len(code) > 1 && len(code) < 256 && strings.Trim(code, "0") == "" {
 		return numberStyle{zeros: len(code)}
 	}
-	code = literals.ReplaceAllString(elapsed.ReplaceAllString(strings.ToLower(code), "h"), "")
+	code = strings.ToLower(code)
+	span := elapsed.MatchString(code)
+	code = literals.ReplaceAllString(elapsed.ReplaceAllString(code, "s"), "")
+	// The letters of 0.00 USD are a unit. A later section is for other values.
+	if positive, _, _ := strings.Cut(code, ";"); strings.ContainsAny(fractions.ReplaceAllString(positive, ""), "0#") {
+		return numberStyle{}
+	}
 	clock := strings.ContainsAny(code, "hs")
-	return numberStyle{date: strings.ContainsAny(code, "yd") || !clock && strings.Contains(code, "m"), clock: clock}
+	return numberStyle{date: strings.ContainsAny(code, "yd") || !clock && strings.Contains(code, "m"), clock: clock, span: span}
 }
 
 // appendNumber reports false if the text is not a number.
@@ -64,6 +74,9 @@ func (w *workbook) appendNumber(dst []byte, text string, style numberStyle) ([]b
 		return dst, false
 	case style.date && f >= 0 && f < lastDay+1:
 		return w.appendDay(dst, f, style.clock), true
+	case style.clock && !style.span && f > 366 && f < lastDay+1:
+		// A timestamp whose format hides the date.
+		return w.appendDay(dst, f, true), true
 	case style.clock && math.Abs(f) < 100_000:
 		return appendClock(dst, time.Duration(math.Round(f*86400e3))*time.Millisecond), true
 	case strings.Trim(text, "0123456789") == "" && len(text) < style.zeros:
