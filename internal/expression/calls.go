@@ -13,6 +13,9 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	if n.Name == "now" {
 		return r.fail("now() is not allowed: a record is sent again whenever its output differs, and this would differ on every run; compare with a fixed date, or work it out in the dataset's sql")
 	}
+	if n.Name == "date" && len(n.Arguments) > 1 && isForeignLayout(n.Arguments[1]) {
+		return r.fail(wrongLayout, n.Arguments[1])
+	}
 	if f, ok := replacements[n.Name]; ok {
 		if len(n.Arguments) < f.least || len(n.Arguments) > f.most {
 			return r.fail("%s cannot take %d arguments", n.Name, len(n.Arguments))
@@ -26,13 +29,36 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	if own.Predicate {
 		return r.loop(n)
 	}
-	operand := r.rewrite
-	if slices.Contains(textFunctions, n.Name) {
+	if n.Name == "concat" {
+		lists := make([]ast.Node, len(n.Arguments))
+		for i, argument := range n.Arguments {
+			lists[i] = r.list(argument)
+		}
+		return r.placed(&ast.BuiltinNode{Name: n.Name, Arguments: lists})
+	}
+	operand, texts := r.rewrite, textFunctions[n.Name]
+	if texts > 0 {
 		operand = r.text
 	}
 	return r.unlessNull(operand(n.Arguments[0]), func(first ast.Node) ast.Node {
-		return &ast.BuiltinNode{Name: n.Name, Arguments: append([]ast.Node{first}, r.all(n.Arguments[1:]...)...)}
+		arguments := append([]ast.Node{first}, r.all(n.Arguments[1:]...)...)
+		for i := 1; i < min(texts, len(arguments)); i++ {
+			arguments[i] = r.call(needTextNotNull, arguments[i])
+		}
+		return &ast.BuiltinNode{Name: n.Name, Arguments: arguments}
 	})
+}
+
+// list rewrites what must be a list. Null is an empty one.
+func (r *rewriter) list(n ast.Node) ast.Node {
+	return r.call(func(args ...any) (any, error) { return toList(args[0]) }, r.rewrite(n))
+}
+
+const wrongLayout = `%s is not a Go layout; write how 2 January 2006 at 15:04:05 would look, as in "02/01/2006 15:04"`
+
+func isForeignLayout(n ast.Node) bool {
+	layout, ok := n.(*ast.StringNode)
+	return ok && foreignLayout.MatchString(layout.Value)
 }
 
 // unlessNull builds: let v = value; v == nil ? nil : adopt(use(v)).
@@ -47,7 +73,7 @@ func (r *rewriter) unlessNull(value ast.Node, use func(ast.Node) ast.Node) ast.N
 
 // loop rewrites a builtin that takes a list and an expression for each element.
 func (r *rewriter) loop(n *ast.BuiltinNode) ast.Node {
-	list := r.call(func(args ...any) (any, error) { return toList(args[0]) }, r.rewrite(n.Arguments[0]))
+	list := r.list(n.Arguments[0])
 	each, rest := ast.Node(&ast.PointerNode{}), []ast.Node(nil)
 	if len(n.Arguments) > 1 {
 		each, rest = n.Arguments[1], r.all(n.Arguments[2:]...)
@@ -81,6 +107,9 @@ func (r *rewriter) method(n *ast.CallNode) ast.Node {
 	name := callee.Property.(*ast.StringNode).Value
 	if !slices.Contains(methods, name) {
 		return r.fail("%s is not a method of dates and durations that an expression can use%s", name, names.Hint(methods, name))
+	}
+	if name == "Format" && len(n.Arguments) > 0 && isForeignLayout(n.Arguments[0]) {
+		return r.fail(wrongLayout, n.Arguments[0])
 	}
 	// Month and Weekday become numbers, so their names have to be asked for another way.
 	if inner, ok := callee.Node.(*ast.CallNode); ok && name == "String" {

@@ -2,6 +2,7 @@ package expression
 
 import (
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -60,8 +61,19 @@ func date(args ...any) (_ any, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a date in the layout %q", describe(text), layout)
 	}
+	// Go takes an abbreviation that the zone does not use to mean UTC.
+	if name, _ := t.Zone(); t.Location() != zone && name != "UTC" && name != "GMT" && !layoutOffset.MatchString(layout) {
+		return nil, fmt.Errorf(`%s has the ambiguous time zone %s; name the zone that uses it, as in date(x, layout, "America/Chicago")`, describe(text), name)
+	}
 	return t, nil
 }
+
+var (
+	layoutOffset = regexp.MustCompile(`[-Z]07`)
+	// foreignLayout finds the fields of other languages' layouts, which Go's
+	// would take as text to copy.
+	foreignLayout = regexp.MustCompile(`(?i)yy|\b(dd+|mm+|hh)\b|%[a-z]`)
+)
 
 func toZone(value any) (*time.Location, error) {
 	if name, ok := value.(string); ok && name != "Local" && name != "localtime" {

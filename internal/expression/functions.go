@@ -2,6 +2,7 @@ package expression
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -56,10 +57,11 @@ var replacements = map[string]replacement{
 	"fromPairs":   {1, 1, orNull(fromPairs)},
 }
 
-// textFunctions are the builtins, used as they are, that take text first.
-var textFunctions = []string{
-	"trim", "trimPrefix", "trimSuffix", "upper", "lower", "split", "splitAfter", "replace", "repeat",
-	"hasPrefix", "hasSuffix", "toBase64", "fromBase64", "duration",
+// textFunctions are the builtins, used as they are, whose first so many
+// arguments are text.
+var textFunctions = map[string]int{
+	"trim": 2, "trimPrefix": 2, "trimSuffix": 2, "upper": 1, "lower": 1, "split": 2, "splitAfter": 2, "replace": 3, "repeat": 1,
+	"hasPrefix": 2, "hasSuffix": 2, "toBase64": 1, "fromBase64": 1, "duration": 1,
 }
 
 // orNull makes a function of null null.
@@ -154,6 +156,13 @@ func needText(args ...any) (any, error) {
 		return args[0], nil
 	}
 	return nil, fmt.Errorf("%s is not text; convert it with string()", describe(args[0]))
+}
+
+func needTextNotNull(args ...any) (any, error) {
+	if args[0] == nil {
+		return nil, errors.New(`null is not text; give a default, as in x ?? ""`)
+	}
+	return needText(args[0])
 }
 
 // search counts in characters, as len and slices do.

@@ -152,17 +152,22 @@ type printable struct{ value any }
 
 func (p printable) Format(state fmt.State, verb rune) {
 	text, _ := toText(p.value)
-	if verb == 'd' || verb == 'f' {
-		if n := numberOf(p.value); n != nil && verb == 'f' {
-			new(big.Float).SetPrec(uint(256+4*len(text))).SetRat(n).Format(state, verb)
-			return
-		} else if n != nil && n.IsInt() {
-			n.Num().Format(state, verb)
-			return
+	switch n := numberOf(p.value); {
+	case verb == 's', verb == 'v', verb == 'q':
+		fmt.Fprintf(state, fmt.FormatString(state, verb), text)
+	case verb == 'f' && n != nil:
+		places, ok := state.Precision()
+		if !ok {
+			places = 6
 		}
+		// Rounded as a decimal first, since a binary float has no exact half cent.
+		rounded := n.FloatString(places)
+		f, _ := new(big.Float).SetPrec(uint(64 + 4*len(rounded))).SetString(rounded)
+		f.Format(state, verb)
+	case verb == 'd' && n != nil && n.IsInt():
+		n.Num().Format(state, verb)
+	default:
+		// A number's precision would cut the text, and its zeros make 0 of null.
+		fmt.Fprint(state, text)
 	}
-	if verb != 'q' {
-		verb = 's'
-	}
-	fmt.Fprintf(state, fmt.FormatString(state, verb), text)
 }

@@ -47,6 +47,8 @@ func TestRender(t *testing.T) {
 		{Body, text, `{{eq .Record.id 1 42}} {{eq .Record.zero 0}} {{eq .Record.none nil}} {{eq .Record.none ""}} {{ne .Record.zip "42"}} {{eq .Record.off false}}`, `true true true false true true`},
 		{Body, text, `{{gt .Record.price 2418474.1033662776}} {{lt .Record.zip 100}} {{lt .Record.none 1}} {{eq .Record.zip 42}}`, `true true false true`},
 		{Body, text, `{{printf "%05d %.2f %s %d" .Record.id .Record.price .Record.zero .Record.big}}`, `00042 2418474.10 0.00 12345678901234567890123`},
+		{Body, text, `{{printf "%.2f %.2f %.2f %+07.1f %f" 0.125 2.675 1.005 2.25 .Record.id}}`, `0.13 2.68 1.01 +0002.3 42.000000`},
+		{Body, text, `{{printf "%.2f|%05d|%.2e|%.1s" "NaN" .Record.none .Record.zip .Record.email}}`, `NaN||00042|A`},
 		{Body, text, `{{.Record.none | default "-"}} {{has .Record "x"}} {{len .Record.tags}} {{lower .Record.email}}`, `- false 2 a@b`},
 		{Body, form, "n={{.Record.name}}&x={{.Record.none}}\n", `n=a%22b%2F%3C%26%3E%20%3F&x=`},
 		{Body, "text/xml; charset=utf-8", `<a b="{{.Record.name}}"/>`, `<a b="a&#34;b/&lt;&amp;&gt; ?"/>`},
