@@ -76,9 +76,13 @@ func TestSevenAttemptsInSevenHoursThenTheDeadLetterAndAReplay(t *testing.T) {
 	r.Settle()
 	r.Advance(10 * time.Second)
 	r.Advance(time.Hour)
+	want(t, "tidying", r.Engine.Tidy(t.Context()), nil)
 	all := deliveriesOf(t, r)
 	want(t, "deliveries, of which none is of a webhook.* event", fmt.Sprintln(len(all), all[0].Status, len(all[0].Attempts)), "1 delivered 9\n")
 	want(t, "webhook.delivered", len(events(t, r, alerts.WebhookDelivered)), 1)
+	r.Advance(365 * 24 * time.Hour)
+	want(t, "tidying", r.Engine.Tidy(t.Context()), nil)
+	want(t, "deliveries a year after the replay", len(deliveriesOf(t, r)), 0)
 
 	verifier, err := standardwebhooks.NewWebhook(secret)
 	want(t, "verifier", err, nil)

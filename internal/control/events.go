@@ -68,9 +68,14 @@ func (t *Tx) PutDelivery(d *QueuedDelivery) {
 	if d.Seq == 0 {
 		d.Seq = t.nextSeq("waybill_deliveries")
 	}
+	// Once no attempt is due, the column holds the time of the last, for Prune.
+	due := d.NextAttemptAt
+	if n := len(d.Attempts); due == nil && n > 0 {
+		due = &d.Attempts[n-1].At
+	}
 	t.exec(`INSERT INTO waybill_deliveries (seq, id, event_id, alert, status, node, due_at, doc, incident) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 		ON CONFLICT (seq) DO UPDATE SET status = $5, node = $6, due_at = $7, doc = $8`,
-		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(d.NextAttemptAt), encode(t, d), d.Incident)
+		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(due), encode(t, d), d.Incident)
 }
 
 // Delivery returns nil if there is no such delivery.
@@ -134,11 +139,11 @@ func (t *Tx) Undelivered() []DeliveryCount {
 const pruneRows = 2000
 
 // Prune removes some runs and events from before a time, but no event that is
-// pending or dead. It reports whether more may be left.
+// pending, dead or delivered since. It reports whether more may be left.
 func (t *Tx) Prune(before time.Time) (more bool) {
 	runs := t.exec(`DELETE FROM waybill_runs WHERE seq IN (SELECT seq FROM waybill_runs WHERE ended_at < $1 LIMIT $2)`, before.UnixMicro(), pruneRows)
 	events := t.exec(`DELETE FROM waybill_events WHERE seq IN (
 		SELECT seq FROM waybill_events AS e WHERE created_at < $1
-		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND d.status <> 'delivered') LIMIT $2)`, before.UnixMicro(), pruneRows)
+		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND (d.status <> 'delivered' OR d.due_at >= $1)) LIMIT $2)`, before.UnixMicro(), pruneRows)
 	return runs == pruneRows || events == pruneRows
 }
