@@ -44,7 +44,7 @@ linters:
             - {pkg: github.com/waybill/waybill/extract, desc: extract and load meet only in the lake}
             - {pkg: github.com/waybill/waybill/pipeline, desc: imports run towards schemas}
         adapters:
-          files: ["**/pipeline/*.go", "**/load/*.go", "**/extract/*.go", "**/internal/api/*.go", "**/internal/cli/*.go", "!$test"]
+          files: ["**/pipeline/*.go", "**/load/*.go", "**/extract/*.go", "**/internal/server/api/*.go", "**/internal/cli/*.go", "!$test"]
           deny:
             - {pkg: github.com/waybill/waybill/extract/, desc: only cmd/waybill names a source}
             - {pkg: github.com/waybill/waybill/destinations/, desc: only cmd/waybill names a destination}

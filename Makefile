@@ -35,7 +35,7 @@ fmt: bin/golangci-lint
 	bin/golangci-lint fmt ./...
 
 record: ## rewrite the recorded OpenAPI document, config schema and Go API
-	go test ./internal/api ./internal/config ./internal/release -update
+	go test ./internal/server/api ./internal/config ./internal/testkit/release -update
 
 chaos: build ## kill the real program 200 times, and count what was lost
 	WAYBILL_BINARY=$(CURDIR)/bin/waybill go test ./cmd/waybill -run '^TestChaos$$' -count 1 -timeout 1h -v -args -kills=200
@@ -43,7 +43,7 @@ chaos: build ## kill the real program 200 times, and count what was lost
 bench: build ## BENCH='-only batch,record' picks scenarios
 	scripts/test-servers start postgres mysql clickhouse-http
 	scripts/test-servers install wrk
-	eval "$$(scripts/test-servers env)" && CGO_ENABLED=0 go run ./internal/bench -binary $(CURDIR)/bin/waybill $(BENCH)
+	eval "$$(scripts/test-servers env)" && CGO_ENABLED=0 go run ./internal/testkit/bench -binary $(CURDIR)/bin/waybill $(BENCH)
 
 dist: ## static archives with checksums, in dist/
 	LDFLAGS='$(LDFLAGS)' scripts/dist '$(VERSION)' $(TARGETS)

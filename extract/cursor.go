@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/waybill/waybill/internal/convert"
-	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/schemas"
 )
 

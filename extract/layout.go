@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waybill/waybill/internal/convert"
-	"github.com/waybill/waybill/internal/names"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/transform/convert"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/names"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill/waybill/internal/convert"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Acknowledge applies posted acknowledgements, oldest first, to the records

@@ -7,9 +7,9 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/mapping"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/mapping"
 	"github.com/waybill/waybill/schemas"
 )
 

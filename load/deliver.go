@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // errEnough ends a walk early, and is not a failure.

@@ -13,8 +13,8 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/sqlite"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/lake/pebblelake"
-	"github.com/waybill/waybill/internal/pace"
+	"github.com/waybill/waybill/internal/outbound/pace"
+	"github.com/waybill/waybill/internal/store/lake/pebblelake"
 	"github.com/waybill/waybill/load"
 )
 

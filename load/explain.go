@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Backlog counts what a load would take up now, and what awaits acknowledgement.

@@ -3,8 +3,8 @@ package load
 import (
 	"context"
 
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // guardFilter holds records that leave the filter to the dataset's

@@ -18,9 +18,9 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/pace"
+	"github.com/waybill/waybill/internal/outbound/pace"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Job is work on one stream. It is how package pipeline drives this one: its

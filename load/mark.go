@@ -9,7 +9,7 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // A window is marked when it passes any of these, at the end of a batch.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // ruling is what an answer means for a batch's records and for the load.

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/mapping"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/mapping"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Outcomes are stored in groups of recordEntries, or every recordInterval. A

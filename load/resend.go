@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // markForResend makes the records that were asked for owed, durably, so that

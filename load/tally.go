@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // tally counts a load's records, and is its source breaker.

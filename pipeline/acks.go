@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // Acknowledge stores a receiver's word on a batch of a stream. It is applied

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 const mixedAcks = `{"acknowledgements": [{"id": "1", "status": "rejected", "error_code": "bad_email", "message": "no @"},

@@ -12,9 +12,9 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/waybill/waybill/internal/alerts"
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 func failReads(table *rig.Table, cause string) {

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/alerts"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // probeWaits come before each probe of a broken stream; the last repeats.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/mapping"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/transform/mapping"
 )
 
 // TestSource tries each dataset of a source.

@@ -13,12 +13,12 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/jonboulle/clockwork"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/lake/clicklake"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/store/lake/clicklake"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/pipeline"
 )
 

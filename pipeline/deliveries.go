@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/waybill/waybill/internal/alerts"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // doDelivery makes one attempt to tell an alert of an event.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 // alertConcurrency is how many deliveries to one alert are sent at a time.

@@ -25,11 +25,11 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/alerts"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/jobs"
-	"github.com/waybill/waybill/internal/keys"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/jobs"
+	"github.com/waybill/waybill/internal/store/keys"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Options are an Engine's parts.

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/waybill/waybill/internal/alerts"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // raise logs an event, and queues a delivery for each alert that wants it.

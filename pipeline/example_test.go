@@ -10,10 +10,10 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/sqlite"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/keys"
-	"github.com/waybill/waybill/internal/lake/pebblelake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/keys"
+	"github.com/waybill/waybill/internal/store/lake/pebblelake"
 	"github.com/waybill/waybill/pipeline"
 )
 

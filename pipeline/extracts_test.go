@@ -10,8 +10,8 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/testkit/rig"
 	"github.com/waybill/waybill/pipeline"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/lake"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // fencedLake ties the lake's fences to the node's lease. The lake lets the

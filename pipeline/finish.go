@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 const (

@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // One node at a time sends to a destination, so that node's gate keeps its

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/waybill/waybill/internal/alerts"
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 // start runs a test in parallel, on a server whose clock stands still.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 func planOf(t *testing.T, r *rig.Rig) (plan run.Plan, counts string) {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 // node is this process's identity in the control store. Its context ends when

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/waybill/waybill/internal/jobs"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 // offerPatience is how long a node offers a job before it does it itself. So

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/names"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // unknown refuses the name of a dataset, stream or source that the config lacks.

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/testkit/rig"
 	"github.com/waybill/waybill/pipeline"
 )
 

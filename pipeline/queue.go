@@ -5,8 +5,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // newID returns a UUID that sorts by time. It fails only if the system has no

@@ -3,9 +3,9 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 type subject struct {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 // unknownGrace is how long a run whose subject this config lacks is left for a

@@ -9,8 +9,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // Why a run's context ends.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
+	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/schedule"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // A dataset's next times are stored, and moved on in the transaction that

@@ -11,8 +11,8 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/testkit/rig"
 	"github.com/waybill/waybill/pipeline"
 )
 

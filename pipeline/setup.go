@@ -10,7 +10,7 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/pace"
+	"github.com/waybill/waybill/internal/outbound/pace"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/load"
 )

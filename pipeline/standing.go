@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // standingOf is what the control store has on a dataset or stream.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/rig"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
 	"github.com/waybill/waybill/pipeline"
 )
 

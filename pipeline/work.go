@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/waybill/waybill/internal/jobs"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/jobs"
 )
 
 // task is a job in this process's hands.

@@ -14,8 +14,8 @@ import (
 	"github.com/waybill/waybill/extract/mysql"
 	"github.com/waybill/waybill/extract/postgres"
 	"github.com/waybill/waybill/extract/sqlite"
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/app"
 )
 
 // adapters turns the config's sources and destinations into their adapters.

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/lake/pebblelake"
-	"github.com/waybill/waybill/internal/rig"
 	runs "github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake/pebblelake"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 var (

@@ -17,10 +17,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/rig"
 	runs "github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 var fullCluster = flag.Bool("cluster.full", false, "run the cluster test with 30 streams, the default lease and restarts of private databases")

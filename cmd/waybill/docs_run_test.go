@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/bucket"
-	"github.com/waybill/waybill/internal/rig"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/outbound/bucket"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 // Shell runs a script that must succeed, and returns all that it printed.

@@ -12,9 +12,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/cli"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/app"
 )
 
 // docsBase is what a YAML block may build on, if it is not a whole config.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/rig"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 func TestInitKeepsADatabasesPasswordOutOfTheFile(t *testing.T) {

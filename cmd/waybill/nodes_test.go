@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/rig"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 // testCluster is real processes that reach their databases through links that

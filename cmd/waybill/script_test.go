@@ -15,7 +15,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/waybill/waybill/internal/rig"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 // TestScripts runs testdata/script. Besides testscript's own commands there are:

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/waybill/waybill/internal/api"
-	"github.com/waybill/waybill/internal/rig"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 func TestCommandsWorkThroughAServerAndAfterIt(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/lake"
-	"github.com/waybill/waybill/internal/rig"
-	"github.com/waybill/waybill/internal/state"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/store/state"
+	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
 // testdata/states has a working folder, as the program left it, for each pair

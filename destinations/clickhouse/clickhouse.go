@@ -17,7 +17,7 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/destinations/internal/warehouse"
-	"github.com/waybill/waybill/internal/clickurl"
+	"github.com/waybill/waybill/internal/outbound/clickurl"
 )
 
 // Options configure a destination.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill/waybill/internal/httpclient"
+	"github.com/waybill/waybill/internal/outbound/httpclient"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 // receivers maps the language of a block in the docs to its file.

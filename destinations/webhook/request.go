@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/httpclient"
-	"github.com/waybill/waybill/internal/template"
+	"github.com/waybill/waybill/internal/outbound/httpclient"
+	"github.com/waybill/waybill/internal/transform/template"
 	"github.com/waybill/waybill/schemas"
 )
 

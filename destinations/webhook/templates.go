@@ -15,8 +15,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/httpclient"
-	"github.com/waybill/waybill/internal/template"
+	"github.com/waybill/waybill/internal/outbound/httpclient"
+	"github.com/waybill/waybill/internal/transform/template"
 )
 
 const jsonType = "application/json"

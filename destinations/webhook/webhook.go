@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/expression"
-	"github.com/waybill/waybill/internal/httpclient"
-	"github.com/waybill/waybill/internal/signing"
-	"github.com/waybill/waybill/internal/template"
+	"github.com/waybill/waybill/internal/outbound/httpclient"
+	"github.com/waybill/waybill/internal/outbound/signing"
+	"github.com/waybill/waybill/internal/transform/expression"
+	"github.com/waybill/waybill/internal/transform/template"
 )
 
 // Options describes an endpoint. Only Request.URI is required.

@@ -16,7 +16,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/extract/internal/sqlsource"
-	"github.com/waybill/waybill/internal/clickurl"
+	"github.com/waybill/waybill/internal/outbound/clickurl"
 )
 
 func parseURL(raw string) (*clickhouse.Options, error) {

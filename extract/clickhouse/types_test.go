@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

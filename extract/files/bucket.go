@@ -10,7 +10,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"gocloud.dev/blob"
 
-	"github.com/waybill/waybill/internal/bucket"
+	"github.com/waybill/waybill/internal/outbound/bucket"
 )
 
 type bucketStore struct{ *blob.Bucket }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/files/internal/format"
-	"github.com/waybill/waybill/internal/bucket"
+	"github.com/waybill/waybill/internal/outbound/bucket"
 )
 
 // Options say which files make up a dataset, and how they are written.

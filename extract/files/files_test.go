@@ -16,8 +16,8 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
 	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/internal/bucket"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/outbound/bucket"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

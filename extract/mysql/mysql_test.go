@@ -12,7 +12,7 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sourcetest"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sourcetest"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 var newSource sourcetest.Open = func(url, table, sql string) (extract.Source, error) {

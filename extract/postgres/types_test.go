@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/httpclient"
-	"github.com/waybill/waybill/internal/signing"
+	"github.com/waybill/waybill/internal/outbound/httpclient"
+	"github.com/waybill/waybill/internal/outbound/signing"
 )
 
 const (

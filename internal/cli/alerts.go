@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/control"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 func (p *program) alertsCommand() *cobra.Command {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
-	"github.com/waybill/waybill/internal/backup"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/state"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/store/backup"
+	"github.com/waybill/waybill/internal/store/state"
 )
 
 func (p *program) backupCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/schedule"
+	"github.com/waybill/waybill/internal/server/app"
 	"github.com/waybill/waybill/pipeline"
 )
 

@@ -17,10 +17,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/app"
 )
 
 // Environment is all that a command takes from its process.

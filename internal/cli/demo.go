@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
-	"github.com/waybill/waybill/internal/app"
-	"github.com/waybill/waybill/internal/demo"
+	"github.com/waybill/waybill/internal/cli/demo"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/app"
 )
 
 func (p *program) demoCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill/waybill/internal/api"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
 )
 
 // shownFailures is how many of a run's failures are printed.

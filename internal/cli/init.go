@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/starter"
+	"github.com/waybill/waybill/internal/cli/starter"
 )
 
 func (p *program) initCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
 )
 
 // Text output cuts values and bodies at these sizes; --json has them whole.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/state"
+	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/internal/store/state"
 )
 
 func (p *program) serveCommand() *cobra.Command {

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill/waybill/internal/api"
-	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/names"
-	"github.com/waybill/waybill/internal/state"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/internal/store/state"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // lockPatience lets a brief command that holds the state finish first.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/api"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
 )
 
 type status struct {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/control"
-	"github.com/waybill/waybill/internal/lake"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // release is set by the linker for release archives.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // check finds what no single value shows, and fills in the defaults that

@@ -3,8 +3,8 @@ package config
 import (
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/waybill/waybill/internal/convert"
-	"github.com/waybill/waybill/internal/schedule"
+	"github.com/waybill/waybill/internal/config/schedule"
+	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // field is a key of a struct.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill/waybill/internal/expression"
-	"github.com/waybill/waybill/internal/signing"
-	"github.com/waybill/waybill/internal/template"
+	"github.com/waybill/waybill/internal/outbound/signing"
+	"github.com/waybill/waybill/internal/transform/expression"
+	"github.com/waybill/waybill/internal/transform/template"
 )
 
 func (l *loader) checkDestination(n *node, d *Destination) {

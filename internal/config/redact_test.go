@@ -13,7 +13,7 @@ func TestRedact(t *testing.T) {
 	c := load(t, `
 server: {api_key: '`+awkward+`'}
 sources:
-  a: {vendor: postgres, url: "postgres://reader:enc%40oded@db.internal/app?sslmode=require&sslpassword=key-phrase"}
+  a: {vendor: postgres, url: "postgres://reader:enc%40oded@db.internal/server/app?sslmode=require&sslpassword=key-phrase"}
   b: {vendor: postgres, url: "host=db password='two words' dbname=app"}
   c: {vendor: mysql, url: "reader:my/sql#pw@tcp(db:3306)/app"}
   d: {vendor: postgres, url: "postgres://postgres:postgres@db/app"}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 var (

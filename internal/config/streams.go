@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waybill/waybill/internal/expression"
+	"github.com/waybill/waybill/internal/transform/expression"
 )
 
 func (l *loader) checkStream(n *node, s *Stream) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/destinations/clickhouse"
 	"github.com/waybill/waybill/destinations/postgres"
-	"github.com/waybill/waybill/internal/testserver"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/internal/names"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
 func readXLSX(ctx context.Context, f File, sheetName string, key []string, sink extract.Sink) error {

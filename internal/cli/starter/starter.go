@@ -1,0 +1,166 @@
+// Package starter writes a first config: it looks at a source, proposes key
+// and cursor columns, and keeps secrets out of the file.
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/pipeline"
+)
+
+// Options are the arguments and flags of waybill init.
+type Options struct {
+	// Path is the file to write.
+	Path             string
+	Source, Endpoint string
+	Vendor, Table    string
+	Key, Headers     []string
+	Batch            bool
+}
+
+// Written describes the config that was written.
+type Written struct {
+	File    string   `json:"file"`
+	Dataset string   `json:"dataset"`
+	Key     []string `json:"primary_key_column"`
+	// KeyReason says why the key was chosen; it is empty for the blank starter.
+	KeyReason string `json:"primary_key_reason,omitempty"`
+	Cursor    string `json:"last_modified_column,omitempty"`
+	// Variables must be set before the config is used.
+	Variables []Variable `json:"variables"`
+}
+
+// Variable is an environment variable that stands in for a secret.
+type Variable struct {
+	Name    string `json:"name"`
+	Meaning string `json:"meaning"`
+	value   string
+}
+
+// UsageError means that the command must be written another way.
+type UsageError struct{ error }
+
+func usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// Write writes the config, unless the file exists. Without a source it is a
+// blank starter to fill in.
+func Write(ctx context.Context, o Options, adapters app.Adapters) (Written, error) {
+	if _, err := os.Lstat(o.Path); err == nil {
+		return Written{}, fmt.Errorf("%s exists, and is never overwritten; name another file with -c", o.Path)
+	}
+	dir, err := filepath.Abs(filepath.Dir(o.Path))
+	if err != nil {
+		return Written{}, err
+	}
+	d := &draft{Written: Written{File: o.Path, Dataset: "users", Key: []string{"id"}, Variables: []Variable{}}, dir: dir}
+	if o.Source == "" {
+		d.Vendor, d.URL, d.Glob = config.Files, "data", "users.csv"
+		o.Endpoint = "https://receiver.example/users"
+	} else if err := d.setSource(o); err != nil {
+		return Written{}, err
+	}
+	if err := d.setDestination(o); err != nil {
+		return Written{}, err
+	}
+	if o.Source != "" {
+		if err := d.look(ctx, o, adapters); err != nil {
+			return Written{}, err
+		}
+	}
+	text, err := d.render()
+	if err != nil {
+		return Written{}, err
+	}
+	return d.Written, create(o.Path, text)
+}
+
+func create(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// load puts the draft through the same checks as any config.
+func (d *draft) load(adapters app.Adapters) (*config.Config, error) {
+	text, err := d.render()
+	if err != nil {
+		return nil, err
+	}
+	c, err := config.Parse(d.File, text, func(name string) (string, bool) {
+		for _, variable := range d.Variables {
+			if variable.Name == name {
+				return variable.value, true
+			}
+		}
+		return "", false
+	})
+	if err == nil {
+		_, err = app.Check(c, adapters)
+	}
+	if problems, ok := errors.AsType[config.Problems](err); ok {
+		return nil, usagef("these arguments would not give a valid config: %s", problems[0].Message)
+	}
+	return c, err
+}
+
+// look connects to the source and fills in what it finds.
+func (d *draft) look(ctx context.Context, o Options, adapters app.Adapters) error {
+	c, err := d.load(adapters)
+	if err != nil {
+		return err
+	}
+	source, dataset := c.Sources[sourceName], c.Datasets[d.Dataset]
+	unreadable := func(err error) error {
+		if errors.As(err, new(UsageError)) {
+			return err
+		}
+		return errors.New("the source cannot be read: " + c.Redact(err.Error()))
+	}
+	if d.Vendor != config.Files {
+		if d.Table = o.Table; d.Table == "" {
+			tables, err := adapters.Tables(ctx, source)
+			if err != nil {
+				return unreadable(err)
+			}
+			if len(tables) == 0 {
+				return errors.New("the database has no table that this user can read; check the database's name, and the user's rights")
+			}
+			if len(tables) > 1 {
+				return usagef("the database has %d tables; choose with --table among %s", len(tables), strings.Join(tables[:min(len(tables), 30)], ", "))
+			}
+			d.Table = tables[0]
+		}
+		dataset.Table, d.Dataset = d.Table, nameFor(d.Table[strings.LastIndex(d.Table, ".")+1:])
+	}
+	reader, err := adapters.Source(source, dataset)
+	if err == nil {
+		err = d.propose(ctx, reader, o.Key)
+	}
+	if err != nil {
+		return unreadable(err)
+	}
+
+	if c, err = d.load(adapters); err != nil {
+		return err
+	}
+	if test := pipeline.TestDataset(ctx, c, d.Dataset, reader); test.Error != nil {
+		return errors.New(test.Error.Message)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package artifacts
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/waybill/waybill/internal/outbound/bucket"
+	"github.com/waybill/waybill/internal/testkit/testserver"
+)
+
+const name = "11111111-2222-3333-4444-555555555555.csv"
+
+var usersFiles = []string{"report.csv", "waybill-1-notes.csv", "waybill-1-" + name + ".bak"}
+
+// clock runs ahead of the real time by as much as it is told.
+type clock struct{ ahead atomic.Int64 }
+
+func (c *clock) now() time.Time      { return time.Now().Add(time.Duration(c.ahead.Load())) }
+func (c *clock) set(d time.Duration) { c.ahead.Store(int64(d)) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expect(t *testing.T, link string, status int) {
+	t.Helper()
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, link, nil)
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	if response.StatusCode != status || (string(body) == "content") != (status == http.StatusOK) {
+		t.Errorf("%s: got %d %q, want %d", link, response.StatusCode, body, status)
+	}
+}
+
+func TestFolder(t *testing.T) {
+	var c clock
+	dir, base := filepath.Join(t.TempDir(), "files"), ""
+	store := NewFolder(FolderOptions{
+		Dir: dir, TTL: time.Hour, Now: c.now,
+		BaseURL: func() string { return base }, Key: func() ([]byte, error) { return []byte("key"), nil },
+	})
+	must(t, store.Prune(t.Context()))
+	if _, _, err := store.Put(t.Context(), name, "", nil); !errors.Is(err, ErrNoServer) {
+		t.Fatal(err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle(Route, store)
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	base = server.URL + "/"
+	if _, _, err := store.Put(t.Context(), "../"+name, "", nil); err == nil {
+		t.Error("stored a file outside the folder")
+	}
+	file, link, err := store.Put(t.Context(), name, "text/csv", []byte("content"))
+	must(t, err)
+	for _, other := range usersFiles {
+		must(t, os.WriteFile(filepath.Join(dir, other), []byte("content"), 0o600))
+	}
+
+	must(t, store.Prune(t.Context()))
+	expect(t, link, http.StatusOK)
+	expect(t, link+"0", http.StatusForbidden)
+	expect(t, strings.Replace(link, prefix, prefix+"9", 1), http.StatusForbidden)
+	expect(t, strings.Replace(link, file, usersFiles[0], 1), http.StatusForbidden)
+	expect(t, base+"artifacts/", http.StatusForbidden)
+	c.set(2 * time.Hour)
+	expect(t, link, http.StatusGone)
+	must(t, store.Prune(t.Context()))
+	if left, _ := os.ReadDir(dir); len(left) != len(usersFiles) {
+		t.Errorf("left %v", left)
+	}
+	c.set(0)
+	expect(t, link, http.StatusNotFound)
+}
+
+func TestBucket(t *testing.T) {
+	var c clock
+	s3 := testserver.S3(t)
+	options := BucketOptions{
+		URL:         "s3://" + s3.Name + "/out?region=" + s3.Region + "&endpoint=" + s3.Endpoint,
+		Credentials: bucket.Credentials{AccessKeyID: s3.AccessKey, SecretAccessKey: s3.SecretKey},
+		TTL:         time.Hour, Now: c.now,
+	}
+	store, err := NewBucket(options)
+	must(t, err)
+	defer store.Close()
+	file, link, err := store.Put(t.Context(), name, "text/csv", []byte("content"))
+	must(t, err)
+	if !strings.Contains(link, "/out/"+file) || !strings.Contains(link, "X-Amz-Expires=3600") {
+		t.Error(link)
+	}
+	for _, other := range usersFiles {
+		must(t, store.opened.WriteAll(t.Context(), other, []byte("content"), nil))
+	}
+
+	must(t, store.Prune(t.Context()))
+	expect(t, link, http.StatusOK)
+	expect(t, strings.Replace(link, "Expires=3600", "Expires=7200", 1), http.StatusForbidden)
+	c.set(2 * time.Hour)
+	must(t, store.Prune(t.Context()))
+	expect(t, link, http.StatusNotFound)
+	for _, other := range usersFiles {
+		if exists, err := store.opened.Exists(t.Context(), other); !exists {
+			t.Errorf("%s was removed (%v)", other, err)
+		}
+	}
+
+	options.Credentials.SecretAccessKey = "wrong-s3cret"
+	refused, err := NewBucket(options)
+	must(t, err)
+	defer refused.Close()
+	if _, _, err := refused.Put(t.Context(), name, "text/csv", []byte("content")); err == nil || strings.Contains(err.Error(), "s3cret") {
+		t.Error(err)
+	}
+}

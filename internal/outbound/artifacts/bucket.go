@@ -1,0 +1,119 @@
+package artifacts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"sync"
+	"time"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+
+	"github.com/waybill/waybill/internal/outbound/bucket"
+)
+
+// maxBucketTTL is the longest that S3 honours a link.
+const maxBucketTTL = 7 * 24 * time.Hour
+
+// BucketOptions describes a Bucket.
+type BucketOptions struct {
+	URL         string
+	Credentials bucket.Credentials
+	// TTL is how long a link lasts; zero means DefaultTTL.
+	TTL time.Duration
+	// Now replaces the clock in tests.
+	Now func() time.Time
+}
+
+// Bucket keeps files in a bucket, whose service signs the links.
+type Bucket struct {
+	lifetime
+	options BucketOptions
+
+	mu     sync.Mutex
+	opened *blob.Bucket
+}
+
+// NewBucket returns a store that connects on demand.
+func NewBucket(options BucketOptions) (*Bucket, error) {
+	if options.TTL > maxBucketTTL {
+		return nil, errors.New("a bucket's links last 168h at most; lower artifact_ttl")
+	}
+	if err := bucket.Check(options.URL); err != nil {
+		return nil, err
+	}
+	return &Bucket{lifetime: newLifetime(options.TTL, options.Now), options: options}, nil
+}
+
+func (b *Bucket) open(ctx context.Context) (_ *blob.Bucket, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.opened == nil {
+		// Credentials keep the context, to renew their tokens.
+		b.opened, err = bucket.Open(context.WithoutCancel(ctx), b.options.URL, b.options.Credentials)
+	}
+	return b.opened, err
+}
+
+// Put stores a file, and returns its path below the bucket's URL and a link.
+func (b *Bucket) Put(ctx context.Context, name, contentType string, content []byte) (path, link string, err error) {
+	if path, err = b.fileName(name); err != nil {
+		return "", "", err
+	}
+	opened, err := b.open(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	// Signing comes first, so that credentials that cannot sign leave no file.
+	if link, err = opened.SignedURL(ctx, path, &blob.SignedURLOptions{Expiry: b.ttl}); err != nil {
+		return "", "", fmt.Errorf("sign a link; check the destination's credentials: %w", withoutURL(err))
+	}
+	if err := opened.WriteAll(ctx, path, content, &blob.WriterOptions{ContentType: contentType}); err != nil {
+		return "", "", fmt.Errorf("write to the artifacts bucket: %w", withoutURL(err))
+	}
+	return path, link, nil
+}
+
+// Prune removes the files that Put stored and whose links have expired.
+func (b *Bucket) Prune(ctx context.Context) error {
+	opened, err := b.open(ctx)
+	if err != nil {
+		return err
+	}
+	for files := opened.List(&blob.ListOptions{Prefix: prefix}); ; {
+		file, err := files.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("list the artifacts bucket: %w", withoutURL(err))
+		}
+		if b.mayRemove(file.Key) {
+			if err := opened.Delete(ctx, file.Key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
+				return fmt.Errorf("remove an expired artifact: %w", withoutURL(err))
+			}
+		}
+	}
+}
+
+// Close releases the bucket. The store may be used again afterwards.
+func (b *Bucket) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	opened := b.opened
+	if b.opened = nil; opened == nil {
+		return nil
+	}
+	return opened.Close()
+}
+
+// withoutURL drops a request's URL, whose query may hold a token.
+func withoutURL(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return withURL.Err
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+)
+
+// The data of the answers about runs.
+type (
+	OneExtract struct {
+		Extract run.Run `json:"extract"`
+	}
+	Extracts struct {
+		Extracts []run.Run `json:"extracts"`
+	}
+	OneLoad struct {
+		Load run.Run `json:"load"`
+	}
+	Loads struct {
+		Loads []run.Run `json:"loads"`
+	}
+	Failures struct {
+		Errors []run.Failure `json:"errors"`
+	}
+)
+
+// ExtractsRequest asks for several extracts at once.
+type ExtractsRequest struct {
+	DatasetIDs []string `json:"dataset_ids" minItems:"1"`
+	run.ExtractOptions
+}
+
+// withBody is a route's resource and a body that may be left out.
+type withBody[T any] struct {
+	ByID
+	Body *T
+}
+
+func (in *withBody[T]) body() (body T) {
+	if in.Body != nil {
+		body = *in.Body
+	}
+	return body
+}
+
+// RunFilter selects runs.
+type RunFilter struct {
+	Paging
+	DatasetID string     `query:"dataset_id"`
+	StreamID  string     `query:"stream_id" doc:"For extracts, those of the stream's dataset"`
+	Status    run.Status `query:"status" enum:"queued,running,succeeded,partial,failed,cancelled,interrupted"`
+}
+
+type (
+	awaitRun struct {
+		ByID
+		Wait int `query:"wait" minimum:"0" maximum:"60" doc:"Seconds to wait for the run to end"`
+	}
+	pagedByID struct {
+		ByID
+		Paging
+	}
+)
+
+func (a *API) routeRuns() {
+	route(a, accepted(op("POST /import/datasets/{id}/extract", "start-extract", "Queue an extract, and the loads that follow it")),
+		func(ctx context.Context, in *withBody[run.ExtractOptions]) (*one[OneExtract], error) {
+			queued, err := a.Engine.Extract(ctx, []string{in.ID}, in.body())
+			if err != nil {
+				return nil, err
+			}
+			return answer(OneExtract{queued[0]}, nil)
+		})
+	route(a, accepted(op("POST /import/extracts", "start-extracts", "Queue extracts of several datasets, in the order that their streams need")),
+		func(ctx context.Context, in *struct{ Body ExtractsRequest }) (*one[Extracts], error) {
+			queued, err := a.Engine.Extract(ctx, in.Body.DatasetIDs, in.Body.ExtractOptions)
+			return answer(Extracts{queued}, err)
+		})
+	route(a, accepted(op("POST /import/streams/{id}/load", "start-load", "Queue a load; 409 while the stream is broken, paused or disabled")),
+		func(ctx context.Context, in *withBody[run.LoadOptions]) (*one[OneLoad], error) {
+			queued, err := a.Engine.Load(ctx, in.ID, in.body())
+			return answer(OneLoad{queued}, err)
+		})
+
+	route(a, op("GET /import/extracts", "list-extracts", "List extracts, newest first"), func(ctx context.Context, in *RunFilter) (*many[Extracts], error) {
+		var ofStream string
+		if stream := a.Engine.Config().Streams[in.StreamID]; stream != nil {
+			ofStream = stream.Dataset
+		} else if in.StreamID != "" {
+			return nil, notFound("stream", in.StreamID)
+		}
+		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Extract, Subject: in.DatasetID, Dataset: ofStream, Status: in.Status})
+		return list(&in.Paging, Extracts{runs}, next, err)
+	})
+	route(a, op("GET /import/loads", "list-loads", "List loads, newest first"), func(ctx context.Context, in *RunFilter) (*many[Loads], error) {
+		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Load, Subject: in.StreamID, Dataset: in.DatasetID, Status: in.Status})
+		return list(&in.Paging, Loads{runs}, next, err)
+	})
+	routeRun(a, run.Extract, func(r run.Run) OneExtract { return OneExtract{r} })
+	routeRun(a, run.Load, func(r run.Run) OneLoad { return OneLoad{r} })
+}
+
+func (a *API) runs(ctx context.Context, p *Paging, filter control.RunFilter) ([]run.Run, string, error) {
+	page, err := p.page()
+	if err != nil {
+		return nil, "", err
+	}
+	runs, next, err := a.Engine.Runs(ctx, filter, page)
+	return orEmpty(runs), seqCursor(next), err
+}
+
+// routeRun adds the routes of one extract, or of one load.
+func routeRun[T any](a *API, kind run.Kind, wrap func(run.Run) T) {
+	name := string(kind)
+	path := "/import/" + name + "s/{id}"
+	route(a, op("GET "+path, "get-"+name, "Get one "+name), func(ctx context.Context, in *awaitRun) (*one[T], error) {
+		r, err := a.Engine.Run(ctx, run.Ref{Kind: kind, ID: in.ID}, time.Duration(in.Wait)*time.Second)
+		return answer(wrap(r), err)
+	})
+	route(a, op("POST "+path+"/cancel", "cancel-"+name, "Cancel one "+name+"; if it is running, it stops soon after"), func(ctx context.Context, in *ByID) (*one[T], error) {
+		r, err := a.Engine.Cancel(ctx, run.Ref{Kind: kind, ID: in.ID})
+		return answer(wrap(r), err)
+	})
+	route(a, op("GET "+path+"/errors", "list-"+name+"-errors", "List the first 1,000 failures of one "+name), func(ctx context.Context, in *pagedByID) (*many[Failures], error) {
+		page, err := in.page()
+		if err != nil {
+			return nil, err
+		}
+		var failures []run.Failure
+		err = a.Control.View(ctx, func(tx *control.Tx) error {
+			if r := tx.Run(in.ID); r == nil || r.Kind != kind {
+				return notFound(name, in.ID)
+			}
+			failures = tx.Failures(in.ID)
+			return nil
+		})
+		from := min(max(int(page.Before), 0), len(failures))
+		to, next := min(from+page.Size, len(failures)), ""
+		if to < len(failures) {
+			next = seqCursor(int64(to))
+		}
+		return list(&in.Paging, Failures{orEmpty(failures[from:to])}, next, err)
+	})
+}

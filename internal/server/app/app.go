@@ -1,0 +1,115 @@
+// Package app puts a running Waybill together from a config: its state, its
+// engine and its API, and for a server the listener too.
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/rsa"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/outbound/artifacts"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/metrics"
+	"github.com/waybill/waybill/internal/store/jobs/riverqueue"
+	"github.com/waybill/waybill/internal/store/state"
+	"github.com/waybill/waybill/pipeline"
+)
+
+// Adapters make the sources and destinations that a config names, without
+// connecting to them.
+type Adapters interface {
+	Source(*config.Source, *config.Dataset) (extract.Source, error)
+	Destination(*config.Destination, Services) (destinations.Destination, error)
+	// Tables connects, and lists what a database has.
+	Tables(context.Context, *config.Source) ([]string, error)
+}
+
+// Services are what a destination may need of the state.
+type Services struct {
+	SigningKey func() (*rsa.PrivateKey, error)
+	// Artifacts is nil for a destination that sends no batch files.
+	Artifacts ArtifactStore
+}
+
+// App is a Waybill that holds its state open.
+type App struct {
+	State  *state.State
+	Engine *pipeline.Engine
+	API    *api.API
+
+	publicURL string
+	apiKey    atomic.Pointer[string]
+	stopping  atomic.Bool
+}
+
+// Open starts a Waybill that does only what it is asked to. It fails with
+// state.ErrInUse if another process owns the state.
+func Open(ctx context.Context, c *config.Config, adapters Adapters) (*App, error) {
+	opened, err := state.Open(ctx, c.State)
+	if err != nil {
+		return nil, err
+	}
+	a := &App{State: opened}
+	a.apiKey.Store(new(rand.Text())) // Only this process can call its API.
+	if err := a.start(ctx, c, adapters); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return a, nil
+}
+
+func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (err error) {
+	counters := metrics.New()
+	options := pipeline.Options{
+		Config: c, Lake: a.State.Lake, Control: a.State.Control, Keys: a.State.Keys,
+		NewSource: adapters.Source,
+		NewDestination: func(d *config.Destination) (destinations.Destination, error) {
+			store, err := a.artifactStore(d)
+			if err != nil {
+				return nil, err
+			}
+			return adapters.Destination(d, Services{SigningKey: a.State.Keys.Signing, Artifacts: store})
+		},
+		PublicURL: a.publicURL, Shared: a.State.Dir == "", Lease: c.State.Lease,
+		Tidy: func(ctx context.Context, c *config.Config) error {
+			return errors.Join(a.State.Tidy(ctx), a.pruneArtifacts(ctx, c))
+		},
+		OnRequest: counters.Request, OnRunEnd: counters.RunEnded,
+	}
+	if options.Shared && a.publicURL != "" {
+		options.Queue = riverqueue.New(riverqueue.Options{Postgres: a.State.Postgres, URL: string(c.State.Postgres), Redact: c.Redact})
+	}
+	if a.Engine, err = pipeline.Start(ctx, options); err != nil {
+		return err
+	}
+	a.API = api.New(api.Options{
+		Engine: a.Engine, Control: a.State.Control, Keys: a.State.Keys,
+		APIKey: func() string { return *a.apiKey.Load() }, Ready: a.ready, Metrics: counters.Handler(a.Engine, a.State.Control),
+	})
+	a.API.RouteBackup(a.backup)
+	if a.State.Dir != "" {
+		a.API.Handle(artifacts.Route, a.folder(0))
+	}
+	return nil
+}
+
+func (a *App) ready(ctx context.Context) error {
+	if a.stopping.Load() {
+		return errors.New("it is stopping")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return a.State.Ping(ctx)
+}
+
+// Close calls off whatever is under way, and releases the state.
+func (a *App) Close() error {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	return errors.Join(a.Engine.Stop(now), a.State.Close())
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+// page is what the layout shows.
+type page struct {
+	// Template is a file in templates/pages, without its extension.
+	Template string
+	Title    string
+	// Section is the entry of the menu to mark.
+	Section string
+	// Refresh is how often the script fetches the page again; 0 is never.
+	Refresh time.Duration
+	// Token is empty for someone who is not signed in.
+	Token  string
+	Notice string
+	View   any
+}
+
+// pace is how often to refresh a page, by whether a run on it is under way.
+func pace(busy bool) time.Duration {
+	if busy {
+		return time.Second
+	}
+	return 3 * time.Second
+}
+
+func (c *console) parseTemplates() map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(c.funcs()).ParseFS(files, "templates/*.html"))
+	pages, _ := fs.Glob(files, "templates/pages/*.html") // The pattern is valid.
+	parsed := map[string]*template.Template{}
+	for _, file := range pages {
+		parsed[strings.TrimSuffix(path.Base(file), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, file))
+	}
+	return parsed
+}
+
+// assetLink changes with the file, so that browsers may keep it for good.
+func assetLink(name string) (string, error) {
+	content, err := files.ReadFile("assets/" + name)
+	return fmt.Sprintf("%sassets/%s?v=%.6x", Root, name, sha256.Sum256(content)), err
+}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("file"))
+}
+
+// show serves a page to those who are signed in.
+func (c *console) show(build func(*http.Request) (page, error)) http.Handler {
+	return c.signedIn(func(w http.ResponseWriter, r *http.Request, v visitor) {
+		p, err := build(r)
+		if err != nil {
+			c.fail(w, r, v.token, err)
+			return
+		}
+		p.Token, p.Notice = v.token, notices[r.FormValue("done")]
+		c.render(w, http.StatusOK, p)
+	})
+}
+
+func (c *console) render(w http.ResponseWriter, status int, p page) {
+	var body bytes.Buffer
+	if err := c.templates[p.Template].Execute(&body, p); err != nil {
+		slog.Error("a console page could not be drawn", "page", p.Template, "error", err)
+		http.Error(w, "Waybill met a bug. The log has the details; please report it.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = body.WriteTo(w) // The browser has gone.
+}
+
+func notFound(format string, args ...any) error {
+	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf(format, args...)}
+}
+
+func isNotFound(err error) bool {
+	refusal, ok := errors.AsType[*run.Refusal](err)
+	return ok && refusal.Code == run.CodeNotFound
+}
+
+func (c *console) fail(w http.ResponseWriter, r *http.Request, token string, err error) {
+	status, message := http.StatusInternalServerError, c.api.Engine.Config().Redact(err.Error())
+	if _, refused := errors.AsType[*run.Refusal](err); isNotFound(err) {
+		status = http.StatusNotFound
+	} else if refused {
+		status = http.StatusConflict
+	} else if r.Context().Err() == nil {
+		slog.Error("a console request failed", "route", r.Pattern, "error", message)
+	}
+	c.refuse(w, r, token, status, message)
+}
+
+func (c *console) refuse(w http.ResponseWriter, r *http.Request, token string, status int, message string) {
+	title := "That was not done"
+	switch status {
+	case http.StatusNotFound:
+		title = "Not found"
+	case http.StatusInternalServerError:
+		title = "Something went wrong"
+	}
+	back := Root
+	if r.Method == http.MethodPost {
+		back = ownPage(path.Dir(r.URL.Path)) // An action's path is that of its page, and a verb.
+	}
+	c.render(w, status, page{Template: "problem", Title: title, Token: token, View: struct{ Message, Back string }{message, back}})
+}
+
+func (c *console) view(ctx context.Context, read func(*control.Tx)) error {
+	return c.api.Control.View(ctx, func(tx *control.Tx) error { read(tx); return nil })
+}

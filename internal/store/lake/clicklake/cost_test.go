@@ -1,0 +1,49 @@
+package clicklake
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/store/lake/laketest"
+)
+
+// The engine itself refuses any query that reads half of the dataset.
+func TestSmallChangeReadsLittle(t *testing.T) {
+	t.Parallel()
+	const count = 20_000
+	o := fresh(t)
+	n := start(t, o)
+	rows, items := numbered(count, "v")
+	n.Extract("d", true, rows...)
+	updates := make([]lake.Update, count)
+	for i := range updates {
+		updates[i] = lake.Update{ID: items[i].ID, Entry: lake.Entry{State: lake.Owed}}
+	}
+	ledger := n.Ledger("s")
+	n.Must(ledger.Mark(t.Context(), updates))
+	for i := range updates {
+		updates[i].Entry.State = lake.Delivered
+	}
+	n.Must(ledger.Record(t.Context(), updates))
+	n.tidy()
+	view := n.View("d", "s")
+	n.Expect("unsettled", n.Unsettled(view))
+	n.Must(view.Close())
+
+	o.ClickHouse += fmt.Sprintf("?max_rows_to_read=%d", count/2)
+	limited := start(t, o)
+	changed := laketest.Item{ID: items[count/2].ID, Data: "changed", Entry: lake.Entry{State: lake.Owed}}
+	laketest.Equal(n.Driver, "diff", limited.Extract("d", false, laketest.Row(changed.ID, changed.Data)), lake.Diff{Updated: 1})
+	limited.Record("s", map[string]lake.Entry{changed.ID: changed.Entry})
+	n.stored("lake_records") // a merge hides the new rows among the old
+	n.stored("lake_entries")
+	view = limited.View("d", "s")
+	limited.Expect("changed", limited.Records(view, lake.Span{Since: 1}), changed)
+	limited.Expect("unsettled", limited.Unsettled(view), changed)
+	if view.Records(t.Context(), lake.Span{}, func(*lake.Candidate) error { return nil }) == nil {
+		t.Error("a walk of every record was allowed, so the limit shows nothing")
+	}
+	n.Must(view.Close())
+	limited.tidy()
+}

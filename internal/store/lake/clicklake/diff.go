@@ -1,0 +1,116 @@
+package clicklake
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// judge stores a verdict for each ID. It has no join, only groupings, which
+// the engine can spill to disk, and it reads no record's data.
+//
+// The inner grouping folds staged rows that share an ID and a rank. The outer
+// one sets the best of those beside the latest stored version. A verdict's
+// ordinal names the winning row, or for a missing record its tick. Verdicts
+// that are only counted lose their ID, and so take next to no room.
+const judge = `INSERT INTO lake_scratch (pin, step, id, verdict, ordinal, rank, line, copies)
+	SELECT %[1]d, 'verdict', if(outcome IN ('same', 'failed'), '', id), outcome,
+		multiIf(outcome = 'missing', toUInt64(old_tick), outcome = 'same', 0, new_ordinal),
+		toFixedString(if(outcome = 'clash', reinterpretAsString(new_rank), ''), 16), if(outcome = 'clash', new_line, 0), staged
+	FROM (
+		SELECT id, sum(n) AS staged, countIf(n = 0) > 0 AS known,
+			maxIf(r, n > 0) AS new_rank, argMaxIf(h, r, n > 0) AS new_hash, argMaxIf(d, r, n > 0) AS new_deleted,
+			argMaxIf(fault, r, n > 0) AS new_fault, argMaxIf(o, r, n > 0) AS new_ordinal, argMaxIf(l, r, n > 0) AS new_line,
+			maxIf(r, n = 0) AS old_tick, argMaxIf(h, r, n = 0) AS old_hash, argMaxIf(d, r, n = 0) AS old_deleted,
+			known AND NOT old_deleted AS was_live,
+			multiIf(
+				staged = 0, 'missing',
+				new_fault = 2, 'failed',
+				new_fault = 1, 'clash',
+				known AND new_hash = old_hash AND new_deleted = old_deleted, 'same',
+				new_deleted, if(was_live, 'deleted', 'restated'),
+				if(was_live, 'updated', 'inserted')) AS outcome
+		FROM (
+			SELECT id, reinterpretAsUInt128(rank) AS r, count() AS n, min(reinterpretAsUInt128(hash)) AS h, min(deleted) AS d,
+				multiIf(max(failed), 2, h != max(reinterpretAsUInt128(hash)) OR d != max(deleted), 1, 0) AS fault,
+				min(ordinal) AS o, max(line) AS l
+			FROM %[2]s GROUP BY id, r
+			UNION ALL
+			SELECT id, toUInt128(tick), 0, hash, deleted, 0, 0, 0 FROM lake_records WHERE %[3]s
+		)
+		GROUP BY id
+	)
+	WHERE staged > 0 OR %[4]t AND was_live`
+
+func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (lake.Diff, error) {
+	if s.err == nil {
+		s.err = s.judge(ctx, options)
+	}
+	if s.err != nil {
+		return lake.Diff{}, s.err
+	}
+	return s.diff, nil
+}
+
+func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
+	if s.appended == 0 && (!options.DeleteMissing || s.dataset.Live == 0) {
+		return nil
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	s.batch, s.sent, s.scratched = batch{}, batch{}, true
+	stored := s.records.published()
+	if !options.DeleteMissing && s.appended <= uint64(s.limits.fewIDs) {
+		stored += " AND id IN (SELECT id FROM " + s.scratch("row") + ")"
+	}
+	if err := s.engine.exec(ctx, fmt.Sprintf(judge, s.pin, s.scratch("row"), stored, options.DeleteMissing)); err != nil {
+		return err
+	}
+	clashes, err := s.count(ctx)
+	if err != nil || clashes == 0 || options.OnClash == nil {
+		return err
+	}
+	return s.engine.query(ctx, `SELECT id, rank, line FROM `+s.scratch("verdict")+` AND turn = 0 AND verdict = 'clash'
+		ORDER BY id SETTINGS max_block_size = 1024`, func(rows driver.Rows) error {
+		var id, rank string
+		var line int64
+		if err := rows.Scan(&id, &rank, &line); err != nil {
+			return err
+		}
+		return options.OnClash([]byte(id), decodeRank([16]byte([]byte(rank))), int(line))
+	})
+}
+
+// count adds up the verdicts, which must account for every appended row: one
+// that had gone astray would be taken for a delete.
+func (s *stage) count(ctx context.Context) (clashes int64, err error) {
+	counts, judged := map[string]int64{}, uint64(0)
+	err = s.engine.query(ctx, `SELECT toString(verdict), toInt64(count()), sum(copies) FROM `+s.scratch("verdict")+` GROUP BY verdict`,
+		func(rows driver.Rows) error {
+			var verdict string
+			var ids int64
+			var copies uint64
+			err := rows.Scan(&verdict, &ids, &copies)
+			counts[verdict], judged = ids, judged+copies
+			return err
+		})
+	if err != nil {
+		return 0, err
+	}
+	if err := s.check(ctx); err != nil {
+		return 0, err
+	}
+	if judged != s.appended {
+		return 0, fmt.Errorf("the lake's ClickHouse has %d rows of the %d that were staged; run the extract again", judged, s.appended)
+	}
+	s.diff = lake.Diff{
+		Inserted: counts["inserted"], Updated: counts["updated"], Deleted: counts["deleted"] + counts["missing"],
+		Missing: counts["missing"], Unchanged: counts["same"] + counts["restated"],
+	}
+	s.changes = s.diff.Inserted + s.diff.Updated + s.diff.Deleted + counts["restated"]
+	return counts["clash"], nil
+}

@@ -1,0 +1,141 @@
+package clicklake
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// kind says whether an owner is a dataset or a stream. It is stored.
+type kind string
+
+const (
+	kindDataset kind = "dataset"
+	kindStream  kind = "stream"
+)
+
+func (k kind) table() string {
+	if k == kindDataset {
+		return "lake_records"
+	}
+	return "lake_entries"
+}
+
+// owner is a row of lake_owners at one moment. The zero owner has no row.
+type owner struct {
+	ID      uint64   `json:"id"`
+	Kind    kind     `json:"kind"`
+	State   string   `json:"state"`
+	Writes  uint64   `json:"writes"`
+	Fence   uint64   `json:"fence"`
+	Head    uint64   `json:"head"`
+	Void    []uint64 `json:"void"`
+	Settled uint64   `json:"settled"`
+	Tidied  uint64   `json:"tidied"`
+}
+
+// Scan reads the result of to_json, which may be null.
+func (o *owner) Scan(value any) error {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case []byte:
+		return json.Unmarshal(value, o)
+	default:
+		return fmt.Errorf("cannot read an owner from %T", value)
+	}
+}
+
+func readOwner(ctx context.Context, pg *sql.DB, kind kind, name string) (o owner, err error) {
+	err = pg.QueryRowContext(ctx, `SELECT (SELECT to_json(o) FROM lake_owners o WHERE kind = $1 AND name = $2)`,
+		kind, []byte(name)).Scan(&o)
+	return o, inPostgres(err)
+}
+
+func (o *owner) dataset() (dataset lake.Dataset, err error) {
+	if o.State != "" && json.Unmarshal([]byte(o.State), &dataset) != nil {
+		err = lake.ErrCorrupt
+	}
+	return dataset, err
+}
+
+func (o *owner) stream() (stream lake.Stream, err error) {
+	if o.State != "" && json.Unmarshal([]byte(o.State), &stream) != nil {
+		err = lake.ErrCorrupt
+	}
+	stream.Writes = o.Writes
+	return stream, err
+}
+
+// published is the condition on ClickHouse's rows that count at this moment.
+func (o *owner) published() string {
+	return fmt.Sprintf("owner = %d AND sign = 1 AND tick <= %d AND tick NOT IN %s", o.ID, o.Head, tickList(o.Void))
+}
+
+// latest selects the current version of each ID among rows that meet a
+// condition, in order of ID. The condition must not leave out a later version
+// of a row that it takes.
+func (o *owner) latest(table, columns, condition string) string {
+	return fmt.Sprintf(`SELECT id, %s FROM %s WHERE %s AND %s ORDER BY owner, id, tick DESC LIMIT 1 BY id`,
+		columns, table, o.published(), condition)
+}
+
+// voidClaims is the part of an UPDATE that moves the head past every claimed
+// tick, and voids all that it passes but one, which is 0 for none.
+func voidClaims(except string) string {
+	return `head = o.claimed, void = o.void || ARRAY(SELECT t FROM generate_series(o.head + 1, o.claimed) t WHERE t <> ` + except + `)`
+}
+
+// writer may write an owner's rows while the owner's fence is its own.
+type writer struct {
+	pg           *sql.DB
+	owner, fence uint64
+}
+
+func (w writer) claim(ctx context.Context) (tick uint64, err error) {
+	err = w.pg.QueryRowContext(ctx, `UPDATE lake_owners SET claimed = claimed + 1, claimed_at = now()
+		WHERE id = $1 AND fence = $2 RETURNING claimed`, w.owner, w.fence).Scan(&tick)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, lake.ErrSuperseded
+	}
+	return tick, inPostgres(err)
+}
+
+// write is what one publish makes count.
+type write struct {
+	tick uint64
+	rows int64
+	// state replaces the owner's, unless it is empty.
+	state string
+	// last raises the fence, against every writer that shares it.
+	last bool
+	// pin must still be held, unless it is 0.
+	pin uint64
+}
+
+func (w writer) publish(ctx context.Context, write write) error {
+	var done, pinned bool
+	err := w.pg.QueryRowContext(ctx, `WITH pin AS (
+			SELECT $7::bigint = 0 OR EXISTS (SELECT FROM lake_pins WHERE id = $7) AS held
+		), published AS (
+			UPDATE lake_owners o SET `+voidClaims("$3::bigint")+`, written = written + $4, filled = CASE WHEN $4 > 0 THEN $3 ELSE filled END,
+				state = coalesce(nullif($5, ''), state),
+				writes = writes + 1, fence = fence + $6::boolean::int
+			WHERE id = $1 AND fence = $2 AND head < $3 AND (SELECT held FROM pin)
+			RETURNING id
+		) SELECT EXISTS (SELECT FROM published), held FROM pin`,
+		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin).Scan(&done, &pinned)
+	switch {
+	case err != nil:
+		return inPostgres(err)
+	case !pinned:
+		return errExpired
+	case !done:
+		return lake.ErrSuperseded
+	}
+	return nil
+}

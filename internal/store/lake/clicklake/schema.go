@@ -1,0 +1,142 @@
+package clicklake
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// postgresSchema runs as one transaction. The lock makes concurrent starts
+// take turns, and tables of another format are left alone.
+const postgresSchema = `DO $$ BEGIN
+	PERFORM pg_advisory_xact_lock(hashtext('waybill lake'));
+	CREATE TABLE IF NOT EXISTS lake_format (
+		format   integer NOT NULL,
+		identity uuid NOT NULL DEFAULT gen_random_uuid(),
+		ready    boolean NOT NULL DEFAULT false -- ClickHouse has had its tables
+	);
+	IF EXISTS (SELECT FROM lake_format) THEN RETURN; END IF;
+	INSERT INTO lake_format (format) VALUES (%d);
+	CREATE TABLE lake_owners (
+		id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+		kind       text NOT NULL,
+		name       bytea NOT NULL,
+		state      text NOT NULL DEFAULT '{}',
+		writes     bigint NOT NULL DEFAULT 0,
+		fence      bigint NOT NULL DEFAULT 0,
+		claimed    bigint NOT NULL DEFAULT 0,
+		claimed_at timestamptz,
+		head       bigint NOT NULL DEFAULT 0,
+		void       bigint[] NOT NULL DEFAULT '{}',
+		settled    bigint NOT NULL DEFAULT 0, -- no unsettled entry has this tick or a lower one
+		filled     bigint NOT NULL DEFAULT 0, -- the last tick that published rows
+		written    bigint NOT NULL DEFAULT 0, -- rows published since the last clean-up
+		tidied     bigint NOT NULL DEFAULT 0, -- the tick that it went up to
+		tidied_at  timestamptz NOT NULL DEFAULT '-infinity',
+		UNIQUE (kind, name)
+	) WITH (fillfactor = 50);
+	CREATE TABLE lake_pins (
+		id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+		dataset      bigint,
+		dataset_head bigint,
+		stream       bigint,
+		stream_head  bigint,
+		renewed_at   timestamptz NOT NULL DEFAULT now()
+	);
+END $$`
+
+const (
+	// durable makes a part reach the disk before its insert is answered.
+	durable = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`
+
+	// versioned has small granules, for reads by key. Its partitions are few,
+	// and keep a small owner's merges apart from most large ones. Old parts are
+	// merged even if their sizes do not call for it, to drop what is cancelled.
+	versioned = `CollapsingMergeTree(sign) PARTITION BY owner % 16 ORDER BY (owner, id, tick)
+		SETTINGS index_granularity = 1024, min_age_to_force_merge_seconds = 86400, ` + durable
+)
+
+var clickhouseTables = []struct{ name, columns, engine string }{
+	{"lake_records", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
+		seq UInt64, hash UInt128, deleted Bool, data String,
+		INDEX by_tick tick TYPE minmax, INDEX by_seq seq TYPE minmax`, versioned},
+	{"lake_entries", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
+		unsettled Bool, failed_at Int64, entry String,
+		INDEX by_tick tick TYPE minmax, INDEX by_unsettled unsettled TYPE minmax`, versioned},
+	// A row is one that was appended to a stage, the verdict on an ID, or an
+	// unsettled entry (as data) queued for a view, whose turn is its FailedAt.
+	{
+		"lake_scratch", `pin UInt64, step Enum8('row' = 1, 'verdict', 'queue'), turn Int64, id String,
+		ordinal UInt64, hash FixedString(16), deleted Bool, failed Bool, rank FixedString(16), line Int64, data String,
+		verdict Enum8('failed' = 1, 'clash', 'same', 'restated', 'inserted', 'updated', 'deleted', 'missing'), copies UInt64`,
+		`MergeTree PARTITION BY pin ORDER BY (step, turn, id) SETTINGS index_granularity = 1024, ` + durable,
+	},
+}
+
+// prepare creates what is absent, and refuses databases that are not a pair:
+// either would seem to work with the wrong other, and give wrong records.
+func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
+	if _, err := pg.ExecContext(ctx, fmt.Sprintf(postgresSchema, lake.Format)); err != nil {
+		return inPostgres(err)
+	}
+	var format int
+	if err := pg.QueryRowContext(ctx, `SELECT format FROM lake_format`).Scan(&format); err != nil {
+		return inPostgres(err)
+	}
+	if format > lake.Format {
+		return fmt.Errorf("it has format %d, and this Waybill reads up to format %d; use a newer release", format, lake.Format)
+	}
+	var identity string
+	var ready bool
+	if err := pg.QueryRowContext(ctx, `SELECT 'Waybill lake ' || identity, ready FROM lake_format`).Scan(&identity, &ready); err != nil {
+		return inPostgres(err)
+	}
+	if ready {
+		return checkTables(ctx, e, identity)
+	}
+	for _, table := range clickhouseTables {
+		if e.replicated {
+			table.engine = "Replicated" + table.engine
+		}
+		err := e.exec(ctx, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s COMMENT %s`,
+			table.name, table.columns, table.engine, quote(identity)))
+		if err != nil {
+			return err
+		}
+	}
+	if err := checkTables(ctx, e, identity); err != nil {
+		return err
+	}
+	_, err := pg.ExecContext(ctx, `UPDATE lake_format SET ready = true`)
+	return inPostgres(err)
+}
+
+func checkTables(ctx context.Context, e *engine, identity string) error {
+	found := 0
+	err := e.query(ctx, `SELECT comment, engine FROM system.tables
+		WHERE database = currentDatabase() AND name IN ('lake_records', 'lake_entries', 'lake_scratch')`,
+		func(rows driver.Rows) error {
+			var comment, engine string
+			if err := rows.Scan(&comment, &engine); err != nil {
+				return err
+			}
+			if comment != identity {
+				return errors.New("the ClickHouse database holds the lake of another PostgreSQL database; name the two that were used together, or two empty ones")
+			}
+			if strings.HasPrefix(engine, "Replicated") != e.replicated && !strings.HasPrefix(engine, "Shared") {
+				return fmt.Errorf("its tables have the engine %s; set replicated as it was when they were created", engine)
+			}
+			found++
+			return nil
+		})
+	if err == nil && found < len(clickhouseTables) {
+		return errors.New("the ClickHouse database lacks the lake that PostgreSQL describes; name the two that were used together, or two empty ones")
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package clicklake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+type view struct {
+	*snapshot
+	dataset lake.Dataset
+	stream  lake.Stream
+	queued  bool // lake_scratch has the unsettled entries
+}
+
+// View implements lake.Lake.
+func (l *Lake) View(ctx context.Context, dataset, stream string) (lake.View, error) {
+	s, err := l.snapshot(ctx, dataset, stream)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{snapshot: s}
+	if v.dataset, err = s.records.dataset(); err == nil {
+		v.stream, err = s.entries.stream()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return v, nil
+}
+
+func (v *view) Dataset() lake.Dataset { return v.dataset }
+func (v *view) Stream() lake.Stream   { return v.stream }
+
+// joinRecords adds data and deleted to the rows of "page".
+func (v *view) joinRecords() string {
+	if v.dataset.Seq == 0 {
+		return `CROSS JOIN (SELECT '' AS data, false AS deleted) AS r`
+	}
+	return `LEFT JOIN (` + v.records.latest("lake_records", "data, deleted", "id IN (SELECT id FROM page)") + `) AS r USING id`
+}
+
+// joinEntries adds entry to the rows of "page".
+func (v *view) joinEntries() string {
+	if v.entries.Head == 0 {
+		return `CROSS JOIN (SELECT '' AS entry) AS e`
+	}
+	return `LEFT JOIN (` + v.entries.latest("lake_entries", "entry", "id IN (SELECT id FROM page)") + `) AS e USING id`
+}
+
+func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Candidate) error) error {
+	if span.Since >= v.dataset.Seq {
+		return nil
+	}
+	return v.walk(ctx, span.After, func(condition string, limit int) string {
+		page := v.records.latest("lake_records", "data, deleted", fmt.Sprintf("seq > %d AND %s", span.Since, condition))
+		return fmt.Sprintf(`WITH page AS (%s LIMIT %d) SELECT 0 AS turn, 0 AS tick, id, data, deleted, entry FROM page %s`,
+			page, limit, v.joinEntries())
+	}, yield)
+}
+
+func (v *view) Lookup(ctx context.Context, ids []string, yield func(*lake.Candidate) error) error {
+	for p := v.pager(); len(ids) > 0; ids = ids[len(p.rows):] {
+		var list []string
+		for size := 0; len(list) < min(len(ids), p.limit) && size < v.limits.listBytes; {
+			id := ids[len(list)]
+			list, size = append(list, quote(id)), size+len(id)
+		}
+		_, err := p.read(ctx, fmt.Sprintf(`WITH page AS (SELECT arrayJoin([%s]) AS id)
+			SELECT 0 AS turn, 0 AS tick, id, data, deleted, entry FROM (SELECT id, data, deleted FROM page %s) AS found %s`,
+			strings.Join(list, ","), v.joinRecords(), v.joinEntries()))
+		if err != nil {
+			return err
+		}
+		if len(p.rows) == 0 {
+			return errors.New("the lake's ClickHouse answered a lookup with no rows")
+		}
+		if err := p.yield(ctx, yield); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unsettled reads only the entries written since the oldest that was unsettled
+// last time. If they fill a page, it sorts them once into lake_scratch, so
+// that later pages need not find them again.
+func (v *view) Unsettled(ctx context.Context, yield func(*lake.Candidate) error) error {
+	if v.entries.Settled >= v.entries.Head {
+		return nil
+	}
+	recent := fmt.Sprintf("tick > %d", v.entries.Settled)
+	everUnsettled := v.among(fmt.Sprintf("SELECT id FROM lake_entries WHERE %s AND %s AND unsettled = true", v.entries.published(), recent))
+	unsettled := fmt.Sprintf(`SELECT failed_at AS turn, id, tick, entry FROM (%s) WHERE unsettled`,
+		v.entries.latest("lake_entries", "tick, unsettled, failed_at, entry", recent+" AND "+everUnsettled))
+
+	settled := v.entries.Head
+	for p, source := v.pager(), unsettled; ; {
+		full, err := p.read(ctx, fmt.Sprintf(`WITH page AS (%s ORDER BY turn, id LIMIT %d)
+			SELECT turn, tick, id, data, deleted, entry FROM page %s`, source, p.limit, v.joinRecords()))
+		if err != nil {
+			return err
+		}
+		if err := p.yield(ctx, yield); err != nil {
+			return err
+		}
+		for _, row := range p.rows {
+			settled = min(settled, row.tick-1)
+		}
+		if !full {
+			return v.noteSettled(ctx, settled)
+		}
+		if err := v.queue(ctx, unsettled); err != nil {
+			return err
+		}
+		// An insert that failed may have left rows, which the next one repeats.
+		source = fmt.Sprintf(`SELECT DISTINCT turn, id, ordinal AS tick, data AS entry FROM %[1]s AND (turn > %[2]d OR turn = %[2]d AND id > %[3]s)`,
+			v.scratch("queue"), p.last().turn, quote(p.last().id))
+	}
+}
+
+func (v *view) queue(ctx context.Context, unsettled string) error {
+	if v.queued {
+		return nil
+	}
+	v.scratched = true
+	err := v.engine.exec(ctx, fmt.Sprintf(`INSERT INTO lake_scratch (pin, step, turn, id, ordinal, data) SELECT %d, 'queue', * FROM (%s)`, v.pin, unsettled))
+	v.queued = err == nil
+	return err
+}
+
+// noteSettled needs no fence: what it says holds for every later head.
+func (v *view) noteSettled(ctx context.Context, tick uint64) error {
+	if tick <= v.entries.Settled {
+		return nil
+	}
+	_, err := v.pg.ExecContext(ctx, `UPDATE lake_owners SET settled = $2 WHERE id = $1 AND settled < $2`, v.entries.ID, tick)
+	return inPostgres(err)
+}

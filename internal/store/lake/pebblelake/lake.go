@@ -1,0 +1,205 @@
+// Package pebblelake keeps the lake in a folder, on Pebble.
+//
+// Writing a million rows one by one costs many times what reading them does,
+// so nothing here does. An extract sorts its rows, merges them against the
+// stored hashes in one pass, and commits by ingesting sorted tables. A load
+// marks a window of records with one journal value. keys.go has the layout.
+package pebblelake
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// minFreeBytes is the room below which writes are refused. Pebble ends the
+// process if its log cannot be written, so it is never let get that far.
+const minFreeBytes = 64 << 20
+
+// Options are for tests; the zero value suits everything else.
+type Options struct {
+	// FS holds the database and the tables staged for it.
+	FS vfs.FS
+}
+
+// Lake implements lake.Lake.
+type Lake struct {
+	db      *pebble.DB
+	options *pebble.Options
+	dir     string
+
+	commitMu sync.Mutex // makes a commit's check and write one step
+	ledgerMu sync.Mutex
+	ledgers  map[string]*ledger // each stream's latest writer
+}
+
+// Open opens or creates the lake in dir, and completes what a crash cut short.
+func Open(dir string, o Options) (*Lake, error) {
+	options := &pebble.Options{
+		FS:                 o.FS,
+		Logger:             logger{},
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize:          8 << 20,
+		MemTableSize:       8 << 20,
+		// Outcomes come a little out of order, so a ledger's flushes overlap at
+		// their ends. That alone is not worth a compaction; but each lies on the
+		// last, and a reader holds a block of every layer, so their number is.
+		L0CompactionThreshold:     8,
+		L0CompactionFileThreshold: 48,
+		L0StopWritesThreshold:     100,
+	}
+	options.Levels[0].BlockSize = 16 << 10
+	options.TargetFileSizes[0] = 4 << 20 // A command that ends waits for a compaction under way.
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	options.Experimental.SpanPolicyFunc = splitByKind
+	options.EnsureDefaults()
+
+	db, err := pebble.Open(filepath.Join(dir, "db"), options)
+	if err != nil {
+		return nil, fmt.Errorf("open the lake in %s: %w", dir, err)
+	}
+	l := &Lake{db: db, options: options, dir: dir, ledgers: map[string]*ledger{}}
+	if err := l.recover(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the lake in %s: %w", dir, err), db.Close())
+	}
+	return l, nil
+}
+
+func (l *Lake) recover() error {
+	var format int
+	if err := readJSON(l.db, []byte{kindFormat}, &format); err != nil {
+		return err
+	}
+	if format > lake.Format {
+		return fmt.Errorf("it has format %d, and this Waybill reads up to format %d; use a newer release", format, lake.Format)
+	}
+	if format == 0 {
+		if err := l.db.Set([]byte{kindFormat}, []byte(strconv.Itoa(lake.Format)), pebble.Sync); err != nil {
+			return err
+		}
+	}
+	if err := l.options.FS.RemoveAll(l.stagingDir()); err != nil {
+		return err
+	}
+	if err := l.options.FS.MkdirAll(l.stagingDir(), 0o700); err != nil {
+		return err
+	}
+	streams, err := l.names(kindJournal)
+	for _, stream := range streams {
+		err = errors.Join(err, l.foldJournal(stream))
+	}
+	return err
+}
+
+func (l *Lake) stagingDir() string { return filepath.Join(l.dir, "staging") }
+
+func (l *Lake) checkRoom() error {
+	usage, err := l.options.FS.GetDiskUsage(l.dir)
+	if err == nil && usage.AvailBytes < minFreeBytes {
+		return fmt.Errorf("the disk of %s has %s free, and Waybill needs %s; free some space and run again",
+			l.dir, humanize.IBytes(usage.AvailBytes), humanize.IBytes(minFreeBytes))
+	}
+	return nil
+}
+
+// Names implements lake.Lake.
+func (l *Lake) Names(context.Context) (datasets, streams []string, err error) {
+	if datasets, err = l.names(kindDataset); err != nil {
+		return nil, nil, err
+	}
+	streams, err = l.names(kindWrites)
+	return datasets, streams, err
+}
+
+// names lists the datasets or streams that have keys of a kind.
+func (l *Lake) names(kind byte) (names []string, err error) {
+	c, err := newCursor(l.db, []byte{kind})
+	if err != nil {
+		return nil, err
+	}
+	for ok := c.seek(nil); ok; ok = c.next() {
+		length, n := binary.Uvarint(c.id())
+		names = append(names, string(c.id()[n:n+int(length)]))
+	}
+	slices.Sort(names)
+	return slices.Compact(names), c.close()
+}
+
+// Dataset implements lake.Lake.
+func (l *Lake) Dataset(_ context.Context, name string) (lake.Dataset, error) {
+	stored, err := readDataset(l.db, name)
+	return stored.Dataset, err
+}
+
+// Stream implements lake.Lake.
+func (l *Lake) Stream(_ context.Context, name string) (lake.Stream, error) {
+	return readStream(l.db, name)
+}
+
+// Close implements lake.Lake.
+func (l *Lake) Close() error { return l.db.Close() }
+
+// storedDataset adds what only this lake needs to a dataset's state.
+type storedDataset struct {
+	lake.Dataset
+	// Commits counts every commit, to notice one made since a stage began.
+	Commits uint64 `json:"commits"`
+	// Replaced counts the versions replaced since the last compaction.
+	Replaced int64 `json:"replaced,omitempty"`
+}
+
+func readDataset(r pebble.Reader, name string) (stored storedDataset, err error) {
+	err = readJSON(r, prefix(kindDataset, name), &stored)
+	return stored, err
+}
+
+func readStream(r pebble.Reader, name string) (stream lake.Stream, err error) {
+	if err := readJSON(r, prefix(kindStream, name), &stream); err != nil {
+		return stream, err
+	}
+	stream.Writes = 0
+	err = readJSON(r, prefix(kindWrites, name), &stream.Writes)
+	return stream, err
+}
+
+// readJSON leaves into as it is if the key is absent.
+func readJSON[T any](r pebble.Reader, key []byte, into *T) error {
+	value, closer, err := r.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer closer.Close()
+	return json.Unmarshal(value, into)
+}
+
+// logger keeps Pebble quiet but for faults. Fatalf must not return: Pebble
+// would go on as if the failed write had been made.
+type logger struct{}
+
+func (logger) Infof(string, ...any) {}
+
+func (logger) Errorf(format string, args ...any) {
+	slog.Error("lake: " + fmt.Sprintf(format, args...))
+}
+
+func (l logger) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	os.Exit(1)
+}

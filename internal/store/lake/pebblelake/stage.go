@@ -1,0 +1,214 @@
+package pebblelake
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// compactFrom is the least number of replaced versions worth a compaction.
+const compactFrom = 20_000
+
+type stage struct {
+	lake     *Lake
+	name     string
+	snapshot *pebble.Snapshot
+	base     storedDataset
+
+	sorter  *sorter
+	runs    io.ReaderAt
+	filesMu sync.Mutex
+	files   []string // made in the staging folder
+
+	deleteMissing bool
+	diff          lake.Diff
+	changes       *changeSet
+}
+
+// Stage implements lake.Lake.
+func (l *Lake) Stage(_ context.Context, dataset string) (lake.Stage, error) {
+	if err := l.checkRoom(); err != nil {
+		return nil, err
+	}
+	s := &stage{lake: l, name: dataset, snapshot: l.db.NewSnapshot()}
+	var err error
+	if s.base, err = readDataset(s.snapshot, dataset); err != nil {
+		return nil, errors.Join(err, s.snapshot.Close())
+	}
+	s.sorter = newSorter(s.createFile)
+	s.changes = newChangeSet(s)
+	return s, nil
+}
+
+func (s *stage) createFile() (vfs.File, string, error) {
+	path := filepath.Join(s.lake.stagingDir(), uuid.NewString())
+	s.filesMu.Lock()
+	s.files = append(s.files, path)
+	s.filesMu.Unlock()
+	file, err := s.lake.options.FS.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, "", err
+	}
+	return &sparingFile{File: file, lake: s.lake}, path, nil
+}
+
+// sparingFile stops short of filling the disk that Pebble's log is on.
+type sparingFile struct {
+	vfs.File
+	lake      *Lake
+	unchecked int
+}
+
+func (f *sparingFile) Write(data []byte) (int, error) {
+	if f.unchecked += len(data); f.unchecked > minFreeBytes/16 {
+		f.unchecked = 0
+		if err := f.lake.checkRoom(); err != nil {
+			return 0, err
+		}
+	}
+	return f.File.Write(data)
+}
+
+func (s *stage) Dataset() lake.Dataset { return s.base.Dataset }
+
+func (s *stage) Append(_ context.Context, row *lake.Row) error { return s.sorter.add(row) }
+
+func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (_ lake.Diff, err error) {
+	if s.runs, err = s.sorter.finish(); err != nil {
+		return lake.Diff{}, err
+	}
+	s.deleteMissing = options.DeleteMissing
+	s.diff, err = s.merge(ctx, options.OnClash, s.changes.add)
+	return s.diff, err
+}
+
+func (s *stage) Changes(ctx context.Context, yield func(*lake.Record) error) error {
+	if s.changes.count == 0 {
+		return nil
+	}
+	_, err := s.merge(ctx, nil, func(c *change) error { return yield(&c.Record) })
+	return err
+}
+
+// merge walks the staged rows and the stored heads side by side.
+func (s *stage) merge(ctx context.Context, onClash func([]byte, lake.Rank, int) error, emit func(*change) error) (lake.Diff, error) {
+	rows, err := newMerger(s.runs, s.sorter.runs)
+	if err != nil {
+		return lake.Diff{}, err
+	}
+	d := differ{emit: emit, onClash: onClash}
+	if d.heads, err = newCursor(s.snapshot, prefix(kindHead, s.name)); err != nil {
+		return lake.Diff{}, err
+	}
+	defer d.heads.close()
+	if d.bodies, err = newCursor(s.snapshot, prefix(kindBody, s.name)); err != nil {
+		return lake.Diff{}, err
+	}
+	defer d.bodies.close()
+
+	d.heads.seek(nil)
+	for n := 0; ; n++ {
+		if n%4096 == 0 && ctx.Err() != nil {
+			return lake.Diff{}, context.Cause(ctx)
+		}
+		row, err := rows.next()
+		if err != nil {
+			return lake.Diff{}, err
+		}
+		for s.deleteMissing && d.heads.iter.Valid() && (row == nil || bytes.Compare(d.heads.id(), row.id) < 0) {
+			if err := d.missing(); err != nil {
+				return lake.Diff{}, err
+			}
+		}
+		if row == nil {
+			return d.counts, d.heads.err()
+		}
+		if err := d.compare(row); err != nil {
+			return lake.Diff{}, err
+		}
+	}
+}
+
+func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
+	next := s.base
+	next.Reading = reading
+	next.Commits++
+	next.Live += s.diff.Inserted - s.diff.Deleted
+	next.Replaced += s.diff.Updated + s.diff.Deleted
+	if s.changes.count > 0 {
+		next.Seq++
+	}
+	compact := next.Replaced >= compactFrom && next.Replaced > next.Live/3
+	if compact {
+		next.Replaced = 0
+	}
+	state, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := s.changes.seal(state); err != nil {
+		return err
+	}
+	if err := s.publish(ctx); err != nil {
+		return err
+	}
+	if compact {
+		s.compact(ctx)
+	}
+	return nil
+}
+
+func (s *stage) publish(ctx context.Context) error {
+	s.lake.commitMu.Lock()
+	defer s.lake.commitMu.Unlock()
+	current, err := readDataset(s.lake.db, s.name)
+	if err != nil {
+		return err
+	}
+	if current.Commits != s.base.Commits {
+		return lake.ErrSuperseded
+	}
+	return s.changes.apply(ctx)
+}
+
+// compact drops replaced versions. Left to itself, Pebble keeps ingested
+// tables side by side for longer than a short-lived process runs.
+func (s *stage) compact(ctx context.Context) {
+	s.release()
+	for _, kind := range []byte{kindBody, kindHead} {
+		start := prefix(kind, s.name)
+		if err := s.lake.db.Compact(ctx, start, after(start), false); err != nil && ctx.Err() == nil {
+			slog.Warn("the lake was not compacted", "dataset", s.name, "error", err)
+		}
+	}
+}
+
+func (s *stage) release() {
+	if s.snapshot != nil {
+		_ = s.snapshot.Close() // It fails only if closed before.
+		s.snapshot = nil
+	}
+}
+
+func (s *stage) Close() error {
+	s.release()
+	s.sorter.close()
+	s.changes.close()
+	var err error
+	for _, path := range s.files {
+		err = errors.Join(err, s.lake.options.FS.RemoveAll(path))
+	}
+	s.files = nil
+	return err
+}

@@ -1,0 +1,189 @@
+package pebblelake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+type view struct {
+	snapshot                *pebble.Snapshot
+	datasetName, streamName string
+	dataset                 lake.Dataset
+	stream                  lake.Stream
+}
+
+// View implements lake.Lake.
+func (l *Lake) View(_ context.Context, dataset, stream string) (lake.View, error) {
+	v := &view{snapshot: l.db.NewSnapshot(), datasetName: dataset, streamName: stream}
+	stored, err := readDataset(v.snapshot, dataset)
+	if err == nil {
+		v.dataset = stored.Dataset
+		v.stream, err = readStream(v.snapshot, stream)
+	}
+	if err != nil {
+		return nil, errors.Join(err, v.Close())
+	}
+	return v, nil
+}
+
+func (v *view) Dataset() lake.Dataset { return v.dataset }
+func (v *view) Stream() lake.Stream   { return v.stream }
+func (v *view) Close() error          { return v.snapshot.Close() }
+
+func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Candidate) error) error {
+	if span.Since >= v.dataset.Seq {
+		return nil
+	}
+	return v.join(ctx, yield, func(j *joiner) error {
+		first := []byte(span.After)
+		if span.After != "" {
+			first = append(first, 0)
+		}
+		if span.Since == 0 {
+			return each(j.bodies, first, j.yield)
+		}
+		ids, complete, err := v.logged(span.Since)
+		if err != nil {
+			return err
+		}
+		if !complete {
+			return v.scanHeads(span.Since, first, j.yield)
+		}
+		start, _ := slices.BinarySearchFunc(ids, first, bytes.Compare)
+		for _, id := range ids[start:] {
+			if err := j.yield(id); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// logged returns the sorted IDs changed after a Seq, if the log has them all.
+func (v *view) logged(since uint64) (ids [][]byte, complete bool, err error) {
+	for seq := since + 1; seq <= v.dataset.Seq; seq++ {
+		value, closer, err := v.snapshot.Get(numbered(prefix(kindChanges, v.datasetName), seq))
+		if errors.Is(err, pebble.ErrNotFound) {
+			return nil, false, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+		packed := slices.Clone(value)
+		_ = closer.Close()
+		for len(packed) > 0 {
+			var id []byte
+			if id, packed, err = cutSized(packed); err != nil {
+				return nil, false, err
+			}
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, bytes.Compare)
+	return slices.CompactFunc(ids, bytes.Equal), true, nil
+}
+
+func (v *view) scanHeads(since uint64, first []byte, yield func(id []byte) error) error {
+	heads, err := newCursor(v.snapshot, prefix(kindHead, v.datasetName))
+	if err != nil {
+		return err
+	}
+	defer heads.close()
+	return each(heads, first, func(id []byte) error {
+		h, err := decodeHead(heads.value())
+		if err != nil || h.seq <= since {
+			return err
+		}
+		return yield(id)
+	})
+}
+
+func (v *view) Unsettled(ctx context.Context, yield func(*lake.Candidate) error) error {
+	index, err := newCursor(v.snapshot, prefix(kindUnsettled, v.streamName))
+	if err != nil {
+		return err
+	}
+	defer index.close()
+	return v.join(ctx, yield, func(j *joiner) error {
+		var failedAt [8]byte
+		return each(index, nil, func(key []byte) error {
+			if [8]byte(key) != failedAt { // IDs are in order within one time only.
+				failedAt = [8]byte(key)
+				j.bodies.rewind()
+				j.entries.rewind()
+			}
+			return j.yield(key[8:])
+		})
+	})
+}
+
+func (v *view) Lookup(ctx context.Context, ids []string, yield func(*lake.Candidate) error) error {
+	return v.join(ctx, yield, func(j *joiner) error {
+		for _, id := range ids {
+			if err := j.yield([]byte(id)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func each(c *cursor, first []byte, yield func(id []byte) error) error {
+	for ok := c.seek(first); ok; ok = c.next() {
+		if err := yield(c.id()); err != nil {
+			return err
+		}
+	}
+	return c.err()
+}
+
+// joiner turns IDs, in order, into candidates.
+type joiner struct {
+	ctx             context.Context
+	bodies, entries *cursor
+	next            func(*lake.Candidate) error
+	candidate       lake.Candidate
+}
+
+func (v *view) join(ctx context.Context, yield func(*lake.Candidate) error, walk func(*joiner) error) (err error) {
+	j := &joiner{ctx: ctx, next: yield}
+	if j.bodies, err = newCursor(v.snapshot, prefix(kindBody, v.datasetName)); err != nil {
+		return err
+	}
+	defer j.bodies.close()
+	if j.entries, err = newCursor(v.snapshot, prefix(kindEntry, v.streamName)); err != nil {
+		return err
+	}
+	defer j.entries.close()
+	return walk(j)
+}
+
+func (j *joiner) yield(id []byte) error {
+	if j.ctx.Err() != nil {
+		return context.Cause(j.ctx)
+	}
+	body, err := j.bodies.find(id)
+	if err != nil {
+		return err
+	}
+	entry, err := j.entries.find(id)
+	if err != nil {
+		return err
+	}
+	c := &j.candidate
+	*c = lake.Candidate{Record: lake.Record{ID: id}}
+	if len(body) > 0 {
+		c.Deleted, c.Data = body[0] != 0, body[1:]
+	}
+	if entry != nil {
+		if _, err := decodeStoredEntry(entry, &c.Entry); err != nil {
+			return err
+		}
+	}
+	return j.next(c)
+}

@@ -1,0 +1,54 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake/clicklake"
+)
+
+// connections is the most that one node holds to PostgreSQL.
+const connections = 16
+
+func (s *State) openCluster(ctx context.Context, where config.State) error {
+	parsed, err := pgx.ParseConfig(string(where.Postgres))
+	if err != nil {
+		return errors.New("state.postgres is not a PostgreSQL URL; write it as postgres://user:password@host/database")
+	}
+	if parsed.ConnectTimeout == 0 {
+		parsed.ConnectTimeout = 10 * time.Second
+	}
+	s.Postgres = stdlib.OpenDB(*parsed, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		// A node that is paused inside a transaction must not keep its locks.
+		_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '5s'`)
+		return err
+	}))
+	s.Postgres.SetMaxOpenConns(connections)
+	s.Postgres.SetMaxIdleConns(connections)
+	s.Postgres.SetConnMaxIdleTime(time.Minute)
+	if s.Control, err = control.OpenPostgres(ctx, s.Postgres); err != nil {
+		return err
+	}
+	opened, err := clicklake.Open(ctx, clicklake.Options{ClickHouse: string(where.ClickHouse), Postgres: s.Postgres, Replicated: where.Replicated})
+	if err == nil {
+		s.Lake, s.tidyLake = opened, opened.Tidy
+	}
+	return err
+}
+
+// Ping fails unless every store answers.
+func (s *State) Ping(ctx context.Context) error {
+	if err := s.Control.View(ctx, func(tx *control.Tx) error { tx.Nodes(); return nil }); err != nil {
+		return err
+	}
+	if remote, ok := s.Lake.(*clicklake.Lake); ok {
+		return remote.Ping(ctx)
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+// Package state opens the two stores: in a folder that one process owns, or in
+// the databases that a cluster shares.
+package state
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/keys"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/store/lake/pebblelake"
+)
+
+// What a state folder holds.
+const (
+	lockFile     = "lock"
+	controlFile  = "control.db"
+	lakeDir      = "lake"
+	artifactsDir = "artifacts"
+	apiKeyFile   = "api_key"
+	serverFile   = "server"
+	// scratchDir is emptied whenever the folder is locked.
+	scratchDir = "scratch"
+	// incomingDir is a whole state that is being moved into place.
+	incomingDir = "incoming"
+)
+
+// ErrInUse means that another process owns the state folder.
+var ErrInUse = errors.New("is in use by another Waybill process; wait for it to end, or run `waybill serve`, which any number of commands can work through")
+
+// State is the open stores.
+type State struct {
+	Lake    lake.Lake
+	Control *control.DB
+	Keys    *keys.Ring
+	// Dir is empty for a cluster, and Postgres is nil for a folder.
+	Dir      string
+	Postgres *sql.DB
+
+	lock     *flock.Flock
+	tidyLake func(context.Context) error
+}
+
+// Open opens the state, and creates it if it is new.
+func Open(ctx context.Context, where config.State) (*State, error) {
+	s := &State{Dir: where.Dir}
+	open := s.openFolder
+	if where.Dir == "" {
+		open = func(ctx context.Context) error { return s.openWholeCluster(ctx, where) }
+	}
+	if err := open(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.Keys = keys.NewRing(s.Control)
+	return s, nil
+}
+
+func (s *State) openFolder(ctx context.Context) error {
+	if err := s.lockFolder(); err != nil {
+		return err
+	}
+	return s.explainFullDisk(s.openStores(ctx))
+}
+
+// explainFullDisk adds the likely cause, which the stores' own errors do not name.
+func (s *State) explainFullDisk(err error) error {
+	const little = 64 << 20
+	if err == nil {
+		return nil
+	}
+	if usage, unknown := vfs.Default.GetDiskUsage(s.Dir); unknown == nil && usage.AvailBytes < little {
+		return fmt.Errorf("%w; the disk of %s has %s free, so free some space and run again", err, s.Dir, humanize.IBytes(usage.AvailBytes))
+	}
+	return err
+}
+
+// lockFolder also clears up after a process that was killed.
+func (s *State) lockFolder() error {
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return fmt.Errorf("make the state folder: %w", err)
+	}
+	lock := flock.New(filepath.Join(s.Dir, lockFile))
+	if locked, err := lock.TryLock(); err != nil {
+		return fmt.Errorf("lock the state folder: %w", err)
+	} else if !locked {
+		return fmt.Errorf("the state in %s %w", s.Dir, ErrInUse)
+	}
+	s.lock = lock
+	return errors.Join(os.RemoveAll(filepath.Join(s.Dir, serverFile)), os.RemoveAll(filepath.Join(s.Dir, scratchDir)), s.moveIncoming())
+}
+
+func (s *State) openStores(ctx context.Context) (err error) {
+	if s.Control, err = control.OpenSQLite(ctx, filepath.Join(s.Dir, controlFile)); err != nil {
+		return err
+	}
+	opened, err := pebblelake.Open(filepath.Join(s.Dir, lakeDir), pebblelake.Options{})
+	if err == nil {
+		s.Lake = opened
+	}
+	return err
+}
+
+// Exists reports whether a folder holds a state.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, controlFile))
+	return err == nil
+}
+
+// Scratch makes a private folder, for the caller to remove. It is on the
+// state's own disk if it has one, since temporary files may be kept in memory.
+func (s *State) Scratch() (string, error) {
+	var parent string
+	if s.Dir != "" {
+		parent = filepath.Join(s.Dir, scratchDir)
+		if err := os.MkdirAll(parent, 0o700); err != nil {
+			return "", err
+		}
+	}
+	return os.MkdirTemp(parent, "waybill-")
+}
+
+// ArtifactsDir is where a server keeps batch files, or "" in a cluster.
+func (s *State) ArtifactsDir() string {
+	if s.Dir == "" {
+		return ""
+	}
+	return filepath.Join(s.Dir, artifactsDir)
+}
+
+// Tidy frees the room of records that were replaced, where the lake does not
+// do so as it goes.
+func (s *State) Tidy(ctx context.Context) error {
+	if s.tidyLake == nil {
+		return nil
+	}
+	return s.tidyLake(ctx)
+}
+
+// Close releases whatever is open.
+func (s *State) Close() error {
+	err := s.closeStores()
+	if s.lock != nil {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(s.Dir, serverFile)), s.lock.Close())
+	}
+	return err
+}
+
+func (s *State) closeStores() (err error) {
+	if s.Lake != nil {
+		err = s.Lake.Close()
+	}
+	if s.Control != nil {
+		err = errors.Join(err, s.Control.Close())
+	} else if s.Postgres != nil {
+		err = errors.Join(err, s.Postgres.Close())
+	}
+	return err
+}

@@ -1,0 +1,216 @@
+package state
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake/clicklake"
+)
+
+// unfinished names the secret that is set while a cluster is being filled. Its
+// two databases cannot change as one, so until the end nothing may use them.
+const unfinished = "unfinished_copy"
+
+// ErrNotEmpty means that filling a state would lose what it holds.
+var ErrNotEmpty = errors.New("is not empty; give --replace to overwrite it")
+
+// Target is a state that is to be filled with a copy of another.
+type Target struct {
+	state *State
+	// turn holds the lock that keeps two copies out of one cluster.
+	turn *sql.Conn
+}
+
+// Claim refuses a state that is in use, or that is not empty unless replace is
+// true. It changes nothing that the state holds.
+func Claim(ctx context.Context, where config.State, replace bool) (*Target, error) {
+	t := &Target{state: &State{Dir: where.Dir}}
+	var err error
+	if where.Dir == "" {
+		err = t.claimCluster(ctx, where, replace)
+	} else {
+		err = t.claimFolder(ctx, replace)
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// claimFolder does not open what it is to replace, which may well be damaged.
+func (t *Target) claimFolder(ctx context.Context, replace bool) (err error) {
+	if err := t.state.lockFolder(); errors.Is(err, ErrInUse) {
+		return fmt.Errorf("the state in %s is in use by another Waybill process; stop it first", t.state.Dir)
+	} else if err != nil || replace {
+		return err
+	}
+	old := &State{Dir: t.state.Dir}
+	defer func() { err = errors.Join(err, old.closeStores()) }()
+	if err := old.openStores(ctx); err != nil {
+		return fmt.Errorf("%w\nthe state in %s %w", err, old.Dir, ErrNotEmpty)
+	}
+	return old.requireEmpty(ctx, "the state in "+old.Dir)
+}
+
+func (t *Target) claimCluster(ctx context.Context, where config.State, replace bool) (err error) {
+	s := t.state
+	if err := s.openCluster(ctx, where); err != nil {
+		return err
+	}
+	if t.turn, err = s.Postgres.Conn(ctx); err != nil {
+		return err
+	}
+	var locked bool
+	if err := t.turn.QueryRowContext(ctx, `SELECT pg_try_advisory_lock(hashtext('waybill copy'))`).Scan(&locked); err != nil {
+		return err
+	} else if !locked {
+		return errors.New("another restore or migrate is filling this cluster; wait for it to end")
+	}
+	err = s.Control.View(ctx, func(tx *control.Tx) error {
+		replace = replace || tx.Secret(unfinished) != ""
+		return requireNoNodes(tx)
+	})
+	if err != nil || replace {
+		return err
+	}
+	return s.requireEmpty(ctx, "the cluster's state")
+}
+
+func requireNoNodes(tx *control.Tx) error {
+	for _, node := range tx.Nodes() {
+		if node.ExpiresAt > time.Now().UnixMicro() {
+			return errors.New("the cluster's state is in use; stop every node first, and if one was killed wait until its lease has run out")
+		}
+	}
+	return nil
+}
+
+// requireEmpty does not count what merely opening a state leaves in it.
+func (s *State) requireEmpty(ctx context.Context, what string) error {
+	datasets, streams, err := s.Lake.Names(ctx)
+	if err != nil {
+		return err
+	}
+	return s.Control.View(ctx, func(tx *control.Tx) error {
+		if len(datasets)+len(streams) > 0 || tx.NextRunSeq() > 1 {
+			return fmt.Errorf("%s %w", what, ErrNotEmpty)
+		}
+		return nil
+	})
+}
+
+// Scratch is as for a State.
+func (t *Target) Scratch() (string, error) { return t.state.Scratch() }
+
+// Fill gives work a state whose lake is empty, and puts the result in force. If
+// it fails, a folder is as it was, and a cluster is refused until it is filled.
+func (t *Target) Fill(ctx context.Context, work func(*State) error) error {
+	if t.state.Dir == "" {
+		return t.fillCluster(ctx, work)
+	}
+	dir, err := t.Scratch()
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	next, err := Open(ctx, config.State{Dir: dir})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(work(next), next.Close()); err != nil {
+		return err
+	}
+	// From this rename on, whoever locks the folder completes the change.
+	if err := os.Rename(dir, filepath.Join(t.state.Dir, incomingDir)); err != nil {
+		return err
+	}
+	return t.state.moveIncoming()
+}
+
+// moveIncoming may be cut short anywhere, and run again.
+func (s *State) moveIncoming() error {
+	incoming := filepath.Join(s.Dir, incomingDir)
+	if _, err := os.Stat(incoming); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := syncFolder(s.Dir); err != nil {
+		return err
+	}
+	for _, name := range []string{lakeDir, controlFile, apiKeyFile} {
+		from, to := filepath.Join(incoming, name), filepath.Join(s.Dir, name)
+		if _, err := os.Stat(from); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		// SQLite would apply an old log to the new file.
+		if err := errors.Join(os.RemoveAll(to), os.RemoveAll(to+"-wal"), os.RemoveAll(to+"-shm")); err != nil {
+			return err
+		}
+		if err := os.Rename(from, to); err != nil {
+			return err
+		}
+	}
+	if err := syncFolder(s.Dir); err != nil {
+		return err
+	}
+	return os.RemoveAll(incoming)
+}
+
+func syncFolder(dir string) error {
+	if runtime.GOOS == "windows" { // It cannot sync a folder.
+		return nil
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (t *Target) fillCluster(ctx context.Context, work func(*State) error) error {
+	s := t.state
+	mark := func(value string) error {
+		return s.Control.Update(ctx, func(tx *control.Tx) error {
+			tx.SetSecret(unfinished, value)
+			return requireNoNodes(tx)
+		})
+	}
+	if err := mark("true"); err != nil {
+		return err
+	}
+	if err := s.Lake.(*clicklake.Lake).Clear(ctx); err != nil {
+		return err
+	}
+	if err := work(s); err != nil {
+		return err
+	}
+	return mark("")
+}
+
+func (s *State) openWholeCluster(ctx context.Context, where config.State) error {
+	if err := s.openCluster(ctx, where); err != nil {
+		return err
+	}
+	return s.Control.View(ctx, func(tx *control.Tx) error {
+		if tx.Secret(unfinished) != "" {
+			return errors.New("the cluster's state is incomplete, because a restore or migrate has not finished; wait for it, or run it again")
+		}
+		return nil
+	})
+}
+
+// Close releases the state.
+func (t *Target) Close() (err error) {
+	if t.turn != nil {
+		err = t.turn.Close()
+	}
+	return errors.Join(err, t.state.Close())
+}

@@ -1,0 +1,117 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/testkit/rig"
+)
+
+// These orders of events are too rare for a few seeds of the model to meet.
+
+func acknowledge(t *testing.T, r *rig.Rig, batch *rig.Request, acks destinations.Acknowledgements) {
+	t.Helper()
+	if !(post{batch.Ack.URL, batch.Ack.Token, acks}).send() {
+		t.Fatal("the acknowledgements were refused")
+	}
+	r.Settle()
+}
+
+func TestRestDoesNotSettleABatchWhoseAnswerWasLost(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Simple{Batch: true}.YAML(), rig.Options{Serve: true})
+	r.Table("users").Fill(1, 2, "a")
+	r.Receiver.Always(rig.Reply{Drop: true}) // The answer would have asked for record 1 again.
+	r.Sync("users")
+	acknowledge(t, r, r.Receiver.Take()[0], destinations.Acknowledgements{
+		Records: []destinations.Acknowledgement{{ID: "2", Status: destinations.AckAccepted}}, Rest: destinations.AckAccepted,
+	})
+	if unnamed, named := r.Record("out", "1").Status, r.Record("out", "2").Status; unnamed != run.Owed || named != run.Delivered {
+		t.Fatalf("the record that was not named is %s, and the one that was is %s", unnamed, named)
+	}
+}
+
+func TestDeleteIsNotLostToALateRetry(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Simple{Batch: true, Dataset: "detect_deletes: true"}.YAML(), rig.Options{Serve: true})
+	users := r.Table("users")
+	users.Fill(1, 2, "a")
+	r.Sync("users")
+	users.Delete(1)
+	r.Sync("users")
+	taken := r.Receiver.Take()[1]
+
+	users.Fill(1, 1, "b")
+	r.Receiver.Always(rig.Reply{Status: 409})
+	r.Sync("users")
+	// The delete was never applied, but the record has gone out in another batch.
+	acknowledge(t, r, taken, destinations.Acknowledgements{Rest: destinations.AckRetry})
+	users.Delete(1)
+	r.Receiver.Take()
+	r.Receiver.Always(rig.Reply{})
+	r.Sync("users")
+	if sent := strings.Join(rig.IDs(r.Receiver.Take()), " "); sent != "-1" {
+		t.Fatalf("sent %q, want the delete of 1", sent)
+	}
+}
+
+func TestOwedDeleteGetsANewKeyWithANewBody(t *testing.T) {
+	t.Parallel()
+	c := rig.Simple{Dataset: "detect_deletes: true"}
+	r := rig.Start(t, c.YAML(), rig.Options{})
+	r.Table("users").Fill(1, 2, "a")
+	r.Sync("users")
+	r.Table("users").Delete(1)
+	r.Receiver.Always(rig.Reply{Status: 409})
+	r.Sync("users")
+	r.Sync("users")
+	c.Request = `uri: "${RECEIVER}", body: '{"user": {{.Record.AsJson}}}'`
+	r.Reload(c.YAML())
+	r.Sync("users")
+
+	var keys []string
+	for _, request := range r.Receiver.Take() {
+		if request.Records[0].IsDeleted {
+			keys = append(keys, request.Header.Get("Idempotency-Key"))
+		}
+	}
+	if len(keys) != 3 || keys[0] != keys[1] || keys[1] == keys[2] {
+		t.Fatalf("the delete went with the keys %q; want one twice, and then another", keys)
+	}
+}
+
+func TestAnswerOfTooManyValuesLeavesItsBatchOwed(t *testing.T) {
+	t.Parallel()
+	for destination, body := range map[string]string{
+		"":                    `{"acknowledgements": [` + strings.Repeat(`{"id":1},`, 100_002) + `{"id":1}]}`,
+		`response_acks: "[]"`: `[` + strings.Repeat(`1,`, 400_100) + `1]`,
+	} {
+		r := rig.Start(t, rig.Simple{Batch: true, Destination: destination}.YAML(), rig.Options{})
+		r.Table("users").Fill(1, 1, "a")
+		r.Receiver.Always(rig.Reply{Body: body})
+		_, loads := r.Sync("users")
+		if loads[0].Status != run.Failed || !strings.Contains(loads[0].Error.Message, "answer with less") || r.Stream("out").Owed != 1 {
+			t.Errorf("with %q the load is %s", destination, encode(loads[0]))
+		}
+	}
+}
+
+func TestLateAcknowledgementDoesNotHideAChange(t *testing.T) {
+	t.Parallel()
+	s := plainSettings(true)
+	s.ackTimeout = true
+	w := newWorld(t, rand.New(rand.NewPCG(1, 0)), s, embedded(t))
+	w.Receiver.Script(func(request *rig.Request) rig.Reply { w.receiver.answer(request); return rig.Reply{} })
+	w.Sync("users")
+	w.Receiver.Script(w.receiver.answer)
+
+	// The load moves past the change, and fails before it takes the record up.
+	w.put(0, &row{ID: 0, Name: "b"})
+	w.fuse.arm(fault{op: "view.Unsettled", k: 1})
+	w.Sync("users")
+	acknowledge(t, w.Rig, w.Receiver.Take()[0], destinations.Acknowledgements{Rest: destinations.AckAccepted})
+	must(t, w.checkPromise())
+}
