@@ -4,9 +4,24 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/waybill/waybill/internal/transform/names"
 )
+
+// Alert is an endpoint that is told of events.
+type Alert struct {
+	Name string `yaml:"-"`
+	// Vendor is generic_post, slack, pagerduty or datadog.
+	Vendor        string          `yaml:"vendor" default:"generic_post" enum:"generic_post,slack,pagerduty,datadog" doc:"the form of the alert"`
+	URL           Secret          `yaml:"url" doc:"the URL to post to"`
+	APIKey        Secret          `yaml:"api_key" for:"pagerduty,datadog" doc:"Datadog's API key, or PagerDuty's integration key"`
+	Secrets       []Secret        `yaml:"secret" doc:"the whsec_ secret that signs alerts; a list while rotating"`
+	Signature     string          `yaml:"signature" enum:"standard,prequel,none" doc:"how alerts are signed"`
+	Events        []string        `yaml:"events" doc:"the types of event to send, or patterns like load.*"`
+	RetrySchedule []time.Duration `yaml:"retry_schedule" default:"10s,30s,2m,10m,1h,6h" min:"1" doc:"the waits between attempts"`
+	Timeout       time.Duration   `yaml:"timeout" default:"10s" min:"1" doc:"the longest that one attempt may take"`
+}
 
 var defaultAlertURLs = map[string]Secret{
 	"pagerduty": "https://events.pagerduty.com/v2/enqueue",

@@ -2,11 +2,52 @@ package config
 
 import (
 	"github.com/bmatcuk/doublestar/v4"
+	"time"
 
 	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/schemas"
 )
+
+// Dataset is a set of records with a primary key.
+type Dataset struct {
+	Name   string `yaml:"-"`
+	Source string `yaml:"source" required:"true" doc:"the name of the source to read"`
+	Table  string `yaml:"table" for:"database" doc:"the table or view to read"`
+	SQL    string `yaml:"sql" for:"database" doc:"the query to read, in place of a table"`
+	Glob   string `yaml:"glob" for:"files" doc:"the pattern of the files to read"`
+	// Type is dimension or fact.
+	Type string `yaml:"type" default:"dimension" enum:"dimension,fact" doc:"whether rows can change, or are only added"`
+
+	PrimaryKey         Names                   `yaml:"primary_key_column" required:"true" doc:"the column, or list of columns, that identifies a record"`
+	LastModifiedColumn string                  `yaml:"last_modified_column" doc:"the cursor of a dimension: when a row last changed"`
+	CreatedAtColumn    string                  `yaml:"created_at_column" doc:"the cursor of a fact: when a row was added"`
+	Lookback           time.Duration           `yaml:"lookback" default:"5m" doc:"how far behind the cursor each read starts"`
+	IsDeletedColumn    string                  `yaml:"is_deleted_column" doc:"the boolean column that marks a row as deleted"`
+	DetectDeletes      bool                    `yaml:"detect_deletes" doc:"whether a row missing from a full read is deleted"`
+	MaxDeletes         DeleteLimit             `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
+	Columns            map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
+
+	Schedule         string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
+	FullSchedule     string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
+	Timezone         string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
+	Timeout          time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
+	MaxFailedRecords int           `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed rows that halts an extract"`
+
+	// Files is all or latest.
+	Files      string `yaml:"files" for:"files" default:"all" enum:"all,latest" doc:"which of the matching files to read"`
+	AllowEmpty bool   `yaml:"allow_empty" for:"files" doc:"whether finding nothing to read is allowed"`
+	// Format is csv, jsonl, json, parquet or xlsx; empty goes by file name.
+	Format           string `yaml:"format" for:"files" enum:"csv,jsonl,json,parquet,xlsx" doc:"the files' format, if their names do not say"`
+	Separator        string `yaml:"separator" for:"files" doc:"the character between CSV cells"`
+	Sheet            string `yaml:"sheet" for:"files" doc:"the xlsx sheet to read"`
+	Encoding         string `yaml:"encoding" for:"files" doc:"the encoding of text that is not UTF-8, like windows-1252"`
+	DateFormat       string `yaml:"date_format" doc:"how dates are written, like DD/MM/YYYY"`
+	DecimalSeparator string `yaml:"decimal_separator" doc:"the mark before a number's fraction: . or ,"`
+}
+
+// Names is one name or a list of them.
+type Names []string
 
 func (l *loader) checkDataset(n *node, d *Dataset) {
 	d.Name = n.key

@@ -113,7 +113,7 @@ func (l *loader) decodeStruct(n *node, v reflect.Value) {
 	}
 	for _, f := range fields {
 		if f.Tag.Get("required") != "" {
-			l.require(n, f.key, "add "+describe(v.Type(), f))
+			l.require(n, f.key, "add "+describe(f))
 		}
 		into := v.FieldByIndex(f.Index)
 		if value := n.get(f.key); value != nil {

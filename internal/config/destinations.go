@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,6 +13,81 @@ import (
 	"github.com/waybill/waybill/internal/transform/expression"
 	"github.com/waybill/waybill/internal/transform/template"
 )
+
+// Destination is an endpoint or a table that records are delivered to.
+type Destination struct {
+	Name string          `yaml:"-"`
+	Type DestinationType `yaml:"type" required:"true" enum:"webhook_record,webhook_batch,clickhouse,postgres" doc:"the kind of destination"`
+
+	RequestTemplate Template  `yaml:"request_template" for:"webhook" doc:"the request that delivers records"`
+	DeleteTemplate  *Template `yaml:"delete_template" for:"webhook" doc:"the request that delivers deletes"`
+	// RecordSchema is the schema as JSON, wherever it was written.
+	RecordSchema json.RawMessage `yaml:"record_schema" doc:"the JSON Schema that each record must fit, inline or a file's path"`
+	// Secrets sign requests; there are several while one is being rotated.
+	Secrets []Secret `yaml:"secret" for:"webhook" doc:"the whsec_ secret that signs requests; a list while rotating"`
+	// Signature is standard, prequel or none.
+	Signature      string `yaml:"signature" for:"webhook" enum:"standard,prequel,none" doc:"how requests are signed"`
+	Auth           Auth   `yaml:"auth" for:"webhook" doc:"how requests get their token"`
+	AcceptStatuses []int  `yaml:"accept_statuses" for:"webhook" doc:"further statuses that count as accepted"`
+	RejectStatuses []int  `yaml:"reject_statuses" for:"webhook" doc:"further statuses that count as rejections"`
+
+	MaxConcurrency       int           `yaml:"max_concurrency" default:"4" min:"1" doc:"the most requests in flight, over all streams"`
+	MaxRecordsPerMinute  int           `yaml:"max_records_per_minute" doc:"the most records a minute; 0 is no limit"`
+	MaxRequestsPerMinute int           `yaml:"max_requests_per_minute" doc:"the most requests a minute; 0 is no limit"`
+	Timeout              time.Duration `yaml:"timeout" default:"30s" min:"1" doc:"the longest that one attempt may take"`
+
+	MaxSizePerBatch  int      `yaml:"max_size_per_batch" for:"webhook_batch,database" min:"1" doc:"the most records in a batch"`
+	MaxBytesPerBatch ByteSize `yaml:"max_bytes_per_batch" for:"webhook_batch,database" doc:"the most bytes in a batch, like 5MB"`
+	// Format is json, jsonl, csv or parquet.
+	Format        string        `yaml:"format" for:"webhook_batch" default:"json" enum:"json,jsonl,csv,parquet" doc:"records inline as json, or a file behind a link"`
+	AckTimeout    time.Duration `yaml:"ack_timeout" for:"webhook_batch" doc:"how long until records that are not acknowledged are owed again"`
+	SplitOnReject bool          `yaml:"split_on_reject" for:"webhook_batch" doc:"whether a refused batch is halved until each bad record stands alone"`
+	BatchBody     string        `yaml:"batch_body" for:"webhook_batch" doc:"the template of a batch's body, in place of the usual envelope"`
+	ResponseAcks  string        `yaml:"response_acks" for:"webhook_batch" doc:"the expression that reads an answer as acknowledgements"`
+
+	// Artifacts is the bucket for batch files; without it the server keeps them.
+	Artifacts   Secret        `yaml:"artifacts" for:"webhook_batch" doc:"the URL of the bucket for batch files"`
+	ArtifactTTL time.Duration `yaml:"artifact_ttl" for:"webhook_batch" default:"24h" min:"1" doc:"how long a batch file and its link last"`
+	Credentials Credentials   `yaml:"credentials" for:"webhook_batch" doc:"the credentials of the artifacts bucket"`
+
+	URL   Secret `yaml:"url" for:"database" doc:"the URL of the database to write to"`
+	Table string `yaml:"table" for:"database" doc:"the table to write to"`
+}
+
+// DestinationType is a kind of destination.
+type DestinationType string
+
+// The kinds of destination.
+const (
+	WebhookRecord   DestinationType = "webhook_record"
+	WebhookBatch    DestinationType = "webhook_batch"
+	ClickHouseTable DestinationType = "clickhouse"
+	PostgresTable   DestinationType = "postgres"
+)
+
+// ByteSize is a number of bytes, written like 5MB.
+type ByteSize int64
+
+// Template describes a request. Each part is a Go template.
+type Template struct {
+	Method  string            `yaml:"method" doc:"the HTTP method; POST if absent, and DELETE in delete_template"`
+	URI     string            `yaml:"uri" doc:"the URL to send to, which may be a template"`
+	Headers map[string]string `yaml:"headers" doc:"the templates of headers, by name"`
+	Body    string            `yaml:"body" doc:"the template of a record's body; the record as JSON if absent"`
+}
+
+// Auth says how a destination's requests get their token.
+type Auth struct {
+	OAuth2 *OAuth2 `yaml:"oauth2" doc:"the OAuth2 client credentials grant"`
+}
+
+// OAuth2 is the client credentials grant.
+type OAuth2 struct {
+	TokenURL     string   `yaml:"token_url" required:"true" doc:"the URL that gives out tokens"`
+	ClientID     string   `yaml:"client_id" required:"true" doc:"the client's id"`
+	ClientSecret Secret   `yaml:"client_secret" required:"true" doc:"the client's secret"`
+	Scopes       []string `yaml:"scopes" doc:"the scopes to ask for"`
+}
 
 func (l *loader) checkDestination(n *node, d *Destination) {
 	d.Name = n.key

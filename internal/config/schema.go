@@ -74,7 +74,7 @@ func schemaOfStruct(t reflect.Type) object {
 	schema := object{"type": "object", "properties": properties, "additionalProperties": false}
 	var required []string
 	for _, f := range fieldsOf(t) {
-		property, description := schemaOf(f.Type, f.Tag), describe(t, f)
+		property, description := schemaOf(f.Type, f.Tag), describe(f)
 		property["description"] = strings.ToUpper(description[:1]) + description[1:] + "."
 		switch value := f.Tag.Get("default"); {
 		case value == "":
@@ -92,4 +92,13 @@ func schemaOfStruct(t reflect.Type) object {
 		properties[f.key] = property
 	}
 	return schema
+}
+
+// describe says what a key holds.
+func describe(f field) string {
+	text := f.Tag.Get("doc")
+	if allowed := tagged(f.Tag, "enum"); allowed != nil {
+		text += " (" + strings.Join(allowed, ", ") + ")"
+	}
+	return text
 }

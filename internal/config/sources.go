@@ -10,6 +10,47 @@ import (
 	"github.com/waybill/waybill/internal/transform/names"
 )
 
+// Source is a database or a place that holds files.
+type Source struct {
+	Name        string      `yaml:"-"`
+	Vendor      Vendor      `yaml:"vendor" required:"true" enum:"postgres,mysql,clickhouse,sqlite,files" doc:"the kind of source"`
+	URL         Secret      `yaml:"url" required:"true" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
+	ProviderID  string      `yaml:"provider_id" doc:"whose data this is; the source's name if absent"`
+	Credentials Credentials `yaml:"credentials" for:"files" doc:"the credentials of a bucket or an SFTP server"`
+}
+
+// Vendor is a kind of source.
+type Vendor string
+
+// The kinds of source.
+const (
+	Postgres   Vendor = "postgres"
+	MySQL      Vendor = "mysql"
+	ClickHouse Vendor = "clickhouse"
+	SQLite     Vendor = "sqlite"
+	Files      Vendor = "files"
+)
+
+// Credentials open a bucket or an SFTP server. Without them, each service's
+// usual environment is used.
+type Credentials struct {
+	AccessKeyID     string `yaml:"access_key_id" for:"s3" doc:"the id of an S3 access key"`
+	SecretAccessKey Secret `yaml:"secret_access_key" for:"s3" doc:"the secret of an S3 access key"`
+	SessionToken    Secret `yaml:"session_token" for:"s3" doc:"the token of temporary S3 credentials"`
+
+	ServiceAccountJSON Secret `yaml:"service_account_json" for:"gs" doc:"the content of a Google service account's key file"`
+
+	AccountName string `yaml:"account_name" for:"azblob" doc:"the Azure storage account"`
+	AccountKey  Secret `yaml:"account_key" for:"azblob" doc:"the Azure storage account's key"`
+
+	Password   Secret `yaml:"password" for:"sftp" doc:"the SFTP user's password"`
+	PrivateKey Secret `yaml:"private_key" for:"sftp" doc:"the SFTP user's private key"`
+	Passphrase Secret `yaml:"passphrase" for:"sftp" doc:"the passphrase of private_key"`
+	// HostKey is the server's public key, or its SHA256: fingerprint.
+	HostKey    string `yaml:"host_key" for:"sftp" doc:"the SFTP server's public key, or its SHA256: fingerprint"`
+	KnownHosts string `yaml:"known_hosts" for:"sftp" doc:"the path of a known_hosts file"`
+}
+
 var (
 	bucketSchemes   = []string{"s3", "gs", "azblob"}
 	databaseSchemes = map[Vendor][]string{

@@ -7,6 +7,27 @@ import (
 	"github.com/waybill/waybill/internal/transform/expression"
 )
 
+// Stream joins a dataset to a destination.
+type Stream struct {
+	Name        string             `yaml:"-"`
+	Dataset     string             `yaml:"dataset" required:"true" doc:"the name of the dataset to send"`
+	Destination string             `yaml:"destination" required:"true" doc:"the name of the destination to send to"`
+	IsEnabled   bool               `yaml:"is_enabled" default:"true" doc:"whether the stream loads"`
+	Filter      string             `yaml:"filter" doc:"the expression that a record must meet to be sent"`
+	Mappings    map[string]Mapping `yaml:"mappings" doc:"the fields to send, each a column or an expression; every column if absent"`
+	// OnDelete is send or skip.
+	OnDelete         string   `yaml:"on_delete" enum:"send,skip" doc:"what to do with a deleted record"`
+	After            []string `yaml:"after" doc:"the streams that extract and load before this one"`
+	AutoReset        bool     `yaml:"auto_reset" doc:"whether a broken stream probes its destination and resumes by itself"`
+	MaxFailedRecords int      `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed records that halts a load"`
+}
+
+// Mapping makes one field of the output: a copy of a column, or an expression.
+type Mapping struct {
+	Column string `yaml:"-" json:"column,omitempty"`
+	Expr   string `yaml:"expr" required:"true" json:"expr,omitempty" doc:"the expression that gives the field's value"`
+}
+
 func (l *loader) checkStream(n *node, s *Stream) {
 	s.Name = n.key
 	dataset := resolve(l, n.get("dataset"), "dataset", l.config.Datasets)
