@@ -1,5 +1,7 @@
 package destinations
 
+import "time"
+
 // Outcome is the class of a destination's answer.
 type Outcome uint8
 
@@ -58,6 +60,9 @@ type Answer struct {
 	// InDoubt is true if any attempt may have been applied although the batch
 	// was not accepted: a time-out, a cut connection, a 5xx.
 	InDoubt bool
+	// RetryAfter is how long the last answer asked to be left alone, in full,
+	// or 0 if it did not say.
+	RetryAfter time.Duration
 	// Acks are the outcomes of single records in an accepted batch, or nil.
 	Acks *Acknowledgements
 }

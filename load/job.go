@@ -8,6 +8,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,12 @@ type Job struct {
 	Destination destinations.Destination
 	Lake        lake.Lake
 	Clock       clockwork.Clock
+	// StreamKey and DatasetKey are what the lake knows the stream and its
+	// dataset by, and outlast a rename. Empty means the name.
+	StreamKey, DatasetKey string
+	// FirstProvider is the provider that a ledger which stores none was
+	// delivered under. Empty means the present one.
+	FirstProvider string
 
 	// The rest is for Run.
 
@@ -98,7 +105,7 @@ func (j *Job) read(ctx context.Context, work func(*session) error) error {
 
 // write runs work as the ledger's writer.
 func (j *Job) write(ctx context.Context, work func(*session) error) (err error) {
-	ledger, err := j.Lake.Ledger(ctx, j.Stream.Name)
+	ledger, err := j.Lake.Ledger(ctx, j.streamKey())
 	if err != nil {
 		return err
 	}
@@ -118,7 +125,7 @@ func (j *Job) write(ctx context.Context, work func(*session) error) (err error) 
 
 // look takes a new snapshot, and brings the stream's state up to the job.
 func (s *session) look(ctx context.Context) error {
-	view, err := s.Lake.View(ctx, s.Stream.Dataset, s.Stream.Name)
+	view, err := s.Lake.View(ctx, s.datasetKey(), s.streamKey())
 	if err != nil {
 		return err
 	}
@@ -132,8 +139,8 @@ func (s *session) look(ctx context.Context) error {
 	if s.rules, err = newRules(s.Job, s.state, view.Dataset().Reading); err != nil {
 		return errors.Join(err, view.Close())
 	}
-	if s.state.Shape != s.shape || s.state.Dataset != s.Stream.Dataset {
-		s.state.Shape, s.state.Dataset, s.state.Position = s.shape, s.Stream.Dataset, 0
+	if s.state.Shape != s.shape || s.state.Dataset != s.datasetKey() {
+		s.state.Shape, s.state.Dataset, s.state.Position = s.shape, s.datasetKey(), 0
 	}
 	return nil
 }
@@ -166,6 +173,9 @@ func (s *session) candidates(ctx context.Context, yield func(*lake.Candidate) er
 
 func (j *Job) destination() *config.Destination { return j.Config.Destinations[j.Stream.Destination] }
 func (j *Job) dataset() *config.Dataset         { return j.Config.Datasets[j.Stream.Dataset] }
+
+func (j *Job) streamKey() string  { return cmp.Or(j.StreamKey, j.Stream.Name) }
+func (j *Job) datasetKey() string { return cmp.Or(j.DatasetKey, j.Stream.Dataset) }
 
 func (j *Job) origin() destinations.Origin {
 	return destinations.Origin{ProviderID: j.Config.Sources[j.dataset().Source].ProviderID, StreamID: j.Stream.Name, LoadID: j.ID.String()}

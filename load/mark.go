@@ -174,7 +174,7 @@ func (j *Job) batchID(record string, version int64, single bool) uuid.UUID {
 		return uuid.New()
 	}
 	name := make([]byte, 0, 128)
-	name = append(append(name, j.Stream.Name...), 0)
+	name = append(append(name, j.streamKey()...), 0)
 	name = append(binary.BigEndian.AppendUint64(name, uint64(version)), record...)
 	return uuid.NewSHA1(keySpace, name)
 }

@@ -118,7 +118,7 @@ func (s *session) these(sorted []string) func(context.Context, func(*lake.Candid
 
 // refresh replaces the snapshot with one that shows what was rewritten.
 func (s *session) refresh(ctx context.Context) error {
-	view, err := s.Lake.View(ctx, s.Stream.Dataset, s.Stream.Name)
+	view, err := s.Lake.View(ctx, s.datasetKey(), s.streamKey())
 	if err != nil {
 		return err
 	}
