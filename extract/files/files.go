@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"path/filepath"
 	"strings"
 	"time"
@@ -42,6 +43,13 @@ type Options struct {
 	Encoding string
 
 	Credentials Credentials
+
+	// Dial, if not nil, makes every connection to a server.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Untrusted is for options that someone other than this machine's operator
+	// wrote. A local folder is then refused, and only Credentials are used: no
+	// file, variable or identity of the machine.
+	Untrusted bool
 }
 
 // Credentials are those of a bucket or an SFTP server. A bucket without any
@@ -92,10 +100,12 @@ func New(o Options) (extract.Source, error) {
 		return nil, err
 	}
 	switch scheme, _, _ := strings.Cut(o.URL, "://"); {
+	case o.Untrusted && (filepath.IsAbs(o.URL) || scheme == o.URL):
+		return nil, errors.New("this source may not read a local folder; url must start with s3://, gs://, azblob:// or sftp://")
 	case filepath.IsAbs(o.URL):
 		s.connect = func(context.Context) (store, error) { return openFolder(o.URL) }
 	case scheme == "sftp":
-		server, err := newSFTPServer(o.URL, o.Credentials)
+		server, err := newSFTPServer(o)
 		if err != nil {
 			return nil, err
 		}

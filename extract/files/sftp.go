@@ -15,118 +15,62 @@ import (
 	"time"
 
 	"github.com/pkg/sftp"
-	"golang.org/x/crypto/ssh"
+
+	"github.com/waybill/waybill/internal/outbound/sshclient"
 )
 
-const sftpLoginTimeout = 30 * time.Second
+// sftpStartTimeout bounds the start of SFTP after the login.
+const sftpStartTimeout = 30 * time.Second
 
 type sftpServer struct {
-	address, user, root string
-	credentials         Credentials
-	auth                []ssh.AuthMethod
+	*sshclient.Server
+	name, root string
 }
 
-func newSFTPServer(rawURL string, c Credentials) (*sftpServer, error) {
-	u, err := url.Parse(rawURL)
+func newSFTPServer(o Options) (*sftpServer, error) {
+	u, err := url.Parse(o.URL)
 	if err != nil || u.Hostname() == "" || u.User.Username() == "" || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("an SFTP url is sftp://USER@HOST:PORT/FOLDER, with the password or private_key under credentials")
 	}
-	s := &sftpServer{
-		address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22")),
-		user:    u.User.Username(), root: cmp.Or(u.Path, "."), credentials: c,
-	}
+	address, c := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22")), o.Credentials
+	s := &sftpServer{name: "sftp://" + u.User.Username() + "@" + address, root: cmp.Or(u.Path, ".")}
 	if strings.HasPrefix(s.root+"/", "/~/") {
 		s.root = "." + s.root[len("/~"):]
 	}
-	if c.PrivateKey != "" {
-		signer, err := ssh.ParsePrivateKey([]byte(c.PrivateKey))
-		if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && c.Passphrase != "" {
-			signer, err = ssh.ParsePrivateKeyWithPassphrase([]byte(c.PrivateKey), []byte(c.Passphrase))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("private_key must be the content of a key file, with its passphrase if it has one: %w", err)
-		}
-		s.auth = append(s.auth, ssh.PublicKeys(signer))
-	}
 	inURL, _ := u.User.Password()
-	if password := cmp.Or(c.Password, inURL); password != "" {
-		// Many servers take a password only as the answer to a prompt.
-		s.auth = append(s.auth, ssh.Password(password), ssh.KeyboardInteractive(
-			func(_, _ string, questions []string, _ []bool) ([]string, error) {
-				answers := make([]string, len(questions))
-				if len(answers) > 0 {
-					answers[0] = password
-				}
-				return answers, nil
-			}))
-	}
-	if len(s.auth) == 0 {
-		return nil, errors.New("an SFTP source needs a password or a private_key under credentials")
-	}
-	if c.HostKey != "" {
-		if _, err := pinnedHost(c.HostKey); err != nil {
-			return nil, err
-		}
+	s.Server, err = sshclient.New(sshclient.Options{
+		Address: address, User: u.User.Username(), Password: cmp.Or(c.Password, inURL), PrivateKey: c.PrivateKey, Passphrase: c.Passphrase,
+		HostKey: c.HostKey, KnownHosts: c.KnownHosts, Untrusted: o.Untrusted, Dial: o.Dial,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("under credentials: %w", err)
 	}
 	return s, nil
 }
 
 func (s *sftpServer) connect(ctx context.Context) (store, error) {
-	trust, err := s.trust()
-	if err != nil {
-		return nil, err
+	conn, err := s.Connect(ctx)
+	if errors.As(err, new(*sshclient.HostKeyError)) {
+		return nil, fmt.Errorf("connect to %s: %w under credentials", s.name, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", s.name, err)
 	}
-	var first error
-	for _, algorithms := range trust.offers {
-		from, err := s.login(ctx, &ssh.ClientConfig{
-			User: s.user, Auth: s.auth, HostKeyCallback: trust.check, HostKeyAlgorithms: algorithms,
-		})
-		if err == nil {
-			return from, nil
-		}
-		_, mismatch := errors.AsType[*hostKeyError](err)
-		_, notOffered := errors.AsType[*ssh.AlgorithmNegotiationError](err)
-		if !mismatch && !notOffered {
-			first = err
-			break
-		}
-		if _, named := errors.AsType[*hostKeyError](first); !named {
-			first = err
-		}
-	}
-	return nil, fmt.Errorf("connect to sftp://%s@%s: %w", s.user, s.address, cmp.Or(ctx.Err(), first))
-}
-
-func (s *sftpServer) login(ctx context.Context, config *ssh.ClientConfig) (_ store, err error) {
-	conn, err := (&net.Dialer{Timeout: sftpLoginTimeout}).DialContext(ctx, "tcp", s.address)
-	if err != nil {
-		return nil, err
-	}
-	// Neither library takes a context, but both give up on a closed connection.
+	// The library takes no context, but gives up on a closed connection.
 	from := &sftpStore{conn: conn, root: s.root, stop: context.AfterFunc(ctx, func() { conn.Close() })}
-	defer func() {
-		if err != nil {
-			from.Close()
-		}
-	}()
-	if err := conn.SetDeadline(time.Now().Add(sftpLoginTimeout)); err != nil {
-		return nil, err
-	}
-	session, channels, requests, err := ssh.NewClientConn(conn, s.address, config)
-	if err != nil {
-		return nil, err
-	}
-	if from.client, err = sftp.NewClient(ssh.NewClient(session, channels, requests)); err != nil {
-		return nil, err
+	slow := time.AfterFunc(sftpStartTimeout, func() { conn.Close() })
+	defer slow.Stop()
+	if from.client, err = sftp.NewClient(conn); err != nil {
+		from.Close()
+		return nil, fmt.Errorf("start SFTP on %s: %w", s.name, cmp.Or(ctx.Err(), err))
 	}
 	from.tree = tree{from, from.file}
-	return from, conn.SetDeadline(time.Time{})
+	return from, nil
 }
 
 // sftpStore is also the fs.FS that its tree walks.
 type sftpStore struct {
 	tree
-	conn   net.Conn
+	conn   io.Closer
 	client *sftp.Client
 	root   string
 	stop   func() bool

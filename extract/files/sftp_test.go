@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
@@ -20,6 +21,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
 type testSFTP struct {
@@ -126,6 +128,29 @@ func TestSFTPLogin(t *testing.T) {
 			must(t, err)
 		} else if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "hunter") {
 			t.Errorf("the password is in %q", err)
+		}
+	}
+}
+
+func TestOpenSSH(t *testing.T) {
+	server, p := testserver.SSH(t, "PerSourcePenalties noauth:60 min:1"), inFolder(t)
+	p.put("a.csv", "id\n1\n")
+	if _, err := New(Options{URL: p.URL, Glob: "*.csv", Untrusted: true}); err == nil {
+		t.Error("an untrusted source may read a local folder")
+	}
+	// Only Dial knows where this host is.
+	p.URL, p.Untrusted = "sftp://"+server.User+"@files.invalid"+filepath.ToSlash(p.URL), true
+	p.Credentials = Credentials{PrivateKey: server.PrivateKey, HostKey: server.HostKey(1)}
+	dials := 0
+	p.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		dials++
+		return new(net.Dialer).DialContext(ctx, network, server.Address)
+	}
+	for n := range 3 {
+		sink := &recorder{}
+		_, err := p.source(t, "*.csv").Read(t.Context(), extract.Request{}, sink)
+		if err != nil || dials != n+1 || !strings.Contains(strings.Join(sink.seen, " "), `"1"`) {
+			t.Fatalf("%q after %d connections: %v", sink.seen, dials, err)
 		}
 	}
 }

@@ -1,0 +1,124 @@
+package sshclient
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+)
+
+// HostKeyError says that nothing vouches for the key that a server showed.
+type HostKeyError struct {
+	Shown  ssh.PublicKey
+	reason string
+}
+
+func (e *HostKeyError) Error() string {
+	return fmt.Sprintf("the server's key %s %s; if its owner confirms that key, set it as host_key", ssh.FingerprintSHA256(e.Shown), e.reason)
+}
+
+// keyAlgorithms has the kinds that people pin most often first.
+var keyAlgorithms = []string{
+	ssh.KeyAlgoED25519, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA,
+	ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
+}
+
+var certificateAlgorithms = []string{
+	ssh.CertAlgoED25519v01, ssh.CertAlgoRSASHA512v01, ssh.CertAlgoRSASHA256v01, ssh.CertAlgoRSAv01,
+	ssh.CertAlgoECDSA256v01, ssh.CertAlgoECDSA384v01, ssh.CertAlgoECDSA521v01,
+}
+
+// algorithmsOf returns those under which a server shows a key of this type.
+func algorithmsOf(keyType string) []string {
+	if keyType == ssh.KeyAlgoRSA {
+		return []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA}
+	}
+	return []string{keyType}
+}
+
+func without(algorithms, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(algorithms), func(name string) bool { return slices.Contains(unwanted, name) })
+}
+
+// preferring keeps the other algorithms at the end, so that a server that has
+// none of the first still shows a key for the refusal to name.
+func preferring(first []string) []string {
+	return slices.Concat(first, without(keyAlgorithms, first))
+}
+
+// knownHosts returns the check of a server without a host_key, and the
+// algorithms to ask it for.
+func (s *Server) knownHosts() (ssh.HostKeyCallback, []string, error) {
+	if s.options.Untrusted {
+		return func(_ string, _ net.Addr, key ssh.PublicKey) error { return &HostKeyError{key, "is not known yet"} }, keyAlgorithms, nil
+	}
+	path := s.options.KnownHosts
+	if path == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, nil, fmt.Errorf("set host_key or known_hosts: %w", err)
+		}
+		path = filepath.Join(home, ".ssh", "known_hosts")
+	}
+	known, err := knownhosts.New(path)
+	if errors.Is(err, fs.ErrNotExist) && s.options.KnownHosts == "" {
+		// No host is known, and the refusal shows the key to confirm.
+		known, err = knownhosts.New()
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("read known_hosts: %w", err)
+	}
+	check := func(host string, remote net.Addr, key ssh.PublicKey) error {
+		err := known(host, remote, key)
+		if unknown, ok := errors.AsType[*knownhosts.KeyError](err); ok {
+			if len(unknown.Want) > 0 {
+				return &HostKeyError{key, "differs from the one in " + path}
+			}
+			return &HostKeyError{key, "is not in " + path}
+		}
+		if certificate, ok := key.(*ssh.Certificate); ok && err != nil {
+			// The file may have the key itself, beside an authority that did not sign it.
+			if known(host, remote, certificate.Key) == nil {
+				return nil
+			}
+			return &HostKeyError{certificate.Key, "has a certificate that " + path + " does not vouch for"}
+		}
+		return err
+	}
+	algorithms, err := knownAlgorithms(known, path, s.options.Address)
+	return check, preferring(algorithms), err
+}
+
+// knownAlgorithms returns those of the keys that the file has for an address.
+// The library lists them only when it refuses a key, so it is shown a blank one.
+func knownAlgorithms(known ssh.HostKeyCallback, path, address string) (algorithms []string, _ error) {
+	blank, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	if err != nil {
+		return nil, err
+	}
+	refusal, ok := errors.AsType[*knownhosts.KeyError](known(address, &net.TCPAddr{}, blank))
+	if !ok || len(refusal.Want) == 0 {
+		return nil, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read known_hosts: %w", err)
+	}
+	lines := strings.Split(string(content), "\n")
+	for _, want := range refusal.Want {
+		if want.Line <= len(lines) && strings.HasPrefix(strings.TrimSpace(lines[want.Line-1]), "@cert-authority") {
+			algorithms = slices.Concat(certificateAlgorithms, without(algorithms, certificateAlgorithms))
+		} else {
+			algorithms = append(algorithms, without(algorithmsOf(want.Key.Type()), algorithms)...)
+		}
+	}
+	return algorithms, nil
+}
