@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/waybill/waybill/internal/engine/membership"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -13,11 +15,11 @@ import (
 // when no load is writing the stream's ledger, and always before the next.
 func (e *Engine) Acknowledge(ctx context.Context, stream string, acks run.PostedAcks) error {
 	return e.update(ctx, func(t *txn) error {
-		if t.Streams[stream] == nil {
-			return t.unknown("stream", stream)
+		if t.Stream(stream) == nil {
+			return t.Unknown("stream", stream)
 		}
 		for i := range acks.Records {
-			acks.Records[i].Message = t.clean(acks.Records[i].Message)
+			acks.Records[i].Message = t.Cleaner("").Text(acks.Records[i].Message)
 		}
 		t.AddAcks(stream, acks)
 		t.hasWork = true
@@ -29,14 +31,14 @@ func (e *Engine) Acknowledge(ctx context.Context, stream string, acks run.Posted
 func (e *Engine) doAcks(t *task) error {
 	s := e.setup.Load()
 	_, err := e.applySomeAcks(t, s, t.ID, func(tx *txn) bool {
-		return s.Streams[t.ID] != nil && !slices.ContainsFunc(tx.ActiveRunsOf(run.Load, t.ID), func(r *control.Run) bool { return r.Status == run.Running }) &&
+		return s.Stream(t.ID) != nil && !slices.ContainsFunc(tx.ActiveRunsOf(run.Load, t.ID), func(r *control.Run) bool { return r.Status == run.Running }) &&
 			!slices.ContainsFunc(tx.Inboxes(), func(i control.Inbox) bool { return i.Stream == t.ID && i.Node != "" })
 	})
 	return err
 }
 
 // applyAcks empties the inbox of a stream whose load the task has claimed.
-func (e *Engine) applyAcks(t *task, s *setup, stream string) error {
+func (e *Engine) applyAcks(t *task, s *setup.Setup, stream string) error {
 	var inboxes []control.Inbox
 	if err := e.view(t.ctx, func(tx *control.Tx) { inboxes = tx.Inboxes() }); err != nil {
 		return err
@@ -52,10 +54,10 @@ func (e *Engine) applyAcks(t *task, s *setup, stream string) error {
 }
 
 // applySomeAcks reports whether there were any.
-func (e *Engine) applySomeAcks(t *task, s *setup, stream string, free func(*txn) bool) (bool, error) {
+func (e *Engine) applySomeAcks(t *task, s *setup.Setup, stream string, free func(*txn) bool) (bool, error) {
 	var posted []run.PostedAcks
 	err := e.update(t.ctx, func(tx *txn) error {
-		if !tx.holdsLease(t.node) || !free(tx) {
+		if !membership.Holds(tx.Tx, t.node) || !free(tx) {
 			return errNotNow
 		}
 		posted = tx.ClaimAcks(stream, t.node)
@@ -64,7 +66,7 @@ func (e *Engine) applySomeAcks(t *task, s *setup, stream string, free func(*txn)
 	if err != nil || len(posted) == 0 {
 		return false, err
 	}
-	failed := e.loadJob(s, stream).Acknowledge(t.ctx, posted)
+	failed := s.Stream(stream).Job().Acknowledge(t.ctx, posted)
 	return true, errors.Join(failed, e.update(t.ctx, func(tx *txn) error {
 		if failed == nil {
 			tx.DeleteAcks(stream, t.node)

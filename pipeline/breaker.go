@@ -31,9 +31,9 @@ func (t *txn) raiseTrip(r *run.Run) {
 	t.raise(alerts.StreamCircuitBroken, data)
 }
 
-func (s *setup) howToReset(stream string) string {
+func (t *txn) howToReset(stream string) string {
 	advice := fmt.Sprintf("Mend the destination, then run `waybill reset %s`. Extracts go on meanwhile, and nothing that is owed is lost.", stream)
-	if s.Streams[stream].AutoReset {
+	if t.Stream(stream).AutoReset {
 		advice += " The stream also probes the destination, and resumes by itself."
 	}
 	return advice
@@ -43,19 +43,13 @@ func (s *setup) howToReset(stream string) string {
 func (t *txn) reset(standing *control.Subject, how string) {
 	standing.Breaker = nil
 	t.PutSubject(standing)
-	dataset := t.Streams[standing.Name].Dataset
+	dataset := t.Stream(standing.Name).Of
 	t.raise(alerts.StreamCircuitReset, alerts.Data{
 		Summary:    fmt.Sprintf("The circuit breaker of stream %s was reset %s", standing.Name, how),
-		ProviderID: t.provider(dataset), DatasetID: dataset, StreamID: standing.Name,
+		ProviderID: dataset.Provider(), DatasetID: dataset.Name, StreamID: standing.Name,
 		Action:   "Nothing: the next load sends what is owed.",
 		DedupKey: dedupKey(run.Load, standing.Name),
 	})
-}
-
-// probes reports whether a stream's breaker is set and is to be probed.
-func (s *setup) probes(standing *control.Subject) bool {
-	stream := s.Streams[standing.Name]
-	return standing.Breaker != nil && !standing.Paused && stream != nil && stream.AutoReset && stream.IsEnabled
 }
 
 // probeIfDue returns the probe that it queued, or nil.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/engine/membership"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -13,9 +15,9 @@ import (
 func (e *Engine) doDelivery(t *task) error {
 	var d *control.QueuedDelivery
 	var event *control.Event
-	var s *setup
+	var s *setup.Setup
 	err := e.update(t.ctx, func(tx *txn) error {
-		if d, s = tx.Delivery(t.ID), tx.setup; d == nil || d.Status != control.Pending || d.Node != "" || d.NextAttemptAt.After(tx.now) || !tx.holdsLease(t.node) {
+		if d, s = tx.Delivery(t.ID), tx.Setup; d == nil || d.Status != control.Pending || d.Node != "" || d.NextAttemptAt.After(tx.now) || !membership.Holds(tx.Tx, t.node) {
 			return errNotNow
 		}
 		if tx.IncidentBusy(d) {
@@ -36,9 +38,9 @@ func (e *Engine) doDelivery(t *task) error {
 	}
 
 	attempt := alerts.Attempt{At: e.now(), Error: fmt.Sprintf("the config no longer has an alert named %q", d.AlertID)}
-	if alert := s.Alerts[d.AlertID]; alert != nil {
+	if alert := s.Config.Alerts[d.AlertID]; alert != nil {
 		attempt = e.sender.Send(t.ctx, alert, event.Event)
-		attempt.Body, attempt.Error = s.clean(attempt.Body), s.clean(attempt.Error)
+		attempt.Body, attempt.Error = s.Cleaner("").Text(attempt.Body), s.Cleaner("").Text(attempt.Error)
 	}
 	return e.update(t.ctx, func(tx *txn) error {
 		if d = tx.Delivery(t.ID); d == nil || d.Node != t.node {
@@ -54,7 +56,7 @@ func (e *Engine) doDelivery(t *task) error {
 
 func (t *txn) noteAttempt(d *control.QueuedDelivery, attempt alerts.Attempt, event *control.Event) {
 	d.Attempts, d.Tries = append(d.Attempts, attempt), d.Tries+1
-	if alert := t.Alerts[d.AlertID]; !attempt.OK() && alert != nil && d.Tries <= len(alert.RetrySchedule) {
+	if alert := t.Config.Alerts[d.AlertID]; !attempt.OK() && alert != nil && d.Tries <= len(alert.RetrySchedule) {
 		d.NextAttemptAt = new(t.now.Add(alert.RetrySchedule[d.Tries-1]))
 		return
 	}

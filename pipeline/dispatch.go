@@ -106,8 +106,8 @@ func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error
 		return false, nil
 	}
 	s := e.setup.Load()
-	alerting = alerting && !e.defersToServer(found.nodes)
-	if e.hasOrphans(s, found) || len(s.known(found.due)) > 0 {
+	alerting = alerting && !e.member.DefersToServer(found.nodes)
+	if e.hasOrphans(s, found) || len(known(s, found.due)) > 0 {
 		err := e.update(ctx, func(t *txn) error {
 			t.recoverOrphans()
 			if e.serving() {
@@ -122,12 +122,12 @@ func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error
 	}
 
 	var anywhere, here []jobs.Job
-	b := e.newBoard(s, e.node.Load().id, found.runs, found.inboxes)
-	if e.lakeIsBack(ctx) {
+	b := e.newBoard(s, e.member.Node().ID, found.runs, found.inboxes)
+	if e.member.LakeIsBack(ctx) {
 		anywhere, here = b.startable(e.options.Queue != nil)
 	}
 	for _, inbox := range found.inboxes {
-		if e.serving() && s.Streams[inbox.Stream] != nil && !b.busy[subject{run.Load, inbox.Stream}] {
+		if e.serving() && s.Stream(inbox.Stream) != nil && !b.busy[subject{run.Load, inbox.Stream}] {
 			anywhere = append(anywhere, jobs.Job{Kind: jobs.Acks, ID: inbox.Stream})
 		}
 	}

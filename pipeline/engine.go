@@ -25,6 +25,9 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/alerts"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/membership"
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/jobs"
@@ -70,12 +73,11 @@ type Engine struct {
 	clock   clockwork.Clock
 	log     *slog.Logger
 	sender  *alerts.Sender
-	setup   atomic.Pointer[setup]
-	node    atomic.Pointer[node]
-
-	remote   remoteLake // nil for a lake in a folder
-	trouble  trouble
-	outageAt atomic.Pointer[time.Time] // when the lake last did not answer; nil once it has
+	setup   atomic.Pointer[setup.Setup]
+	kit     *setup.Kit
+	member  *membership.Member
+	reader  *standing.Reader
+	trouble trouble
 
 	wake      chan struct{}
 	stopLoops context.CancelFunc
@@ -89,7 +91,6 @@ type Engine struct {
 	adopted  map[string]bool // without a server: the runs that this process may start
 	draining bool
 	changed  chan struct{} // closed and replaced whenever a task ends
-	backlogs map[string]backlog
 	// complaints says when each kind of failure was last logged.
 	complaints map[string]time.Time
 }
@@ -98,21 +99,21 @@ type Engine struct {
 // dispatch. Stop must follow.
 func Start(ctx context.Context, options Options) (*Engine, error) {
 	e := &Engine{
-		options:  options,
-		clock:    cmp.Or(options.Clock, clockwork.NewRealClock()),
-		log:      cmp.Or(options.Logger, slog.Default()),
-		wake:     make(chan struct{}, 1),
-		working:  map[jobs.Job]*task{},
-		adopted:  map[string]bool{},
-		changed:  make(chan struct{}),
-		backlogs: map[string]backlog{},
+		options: options,
+		clock:   cmp.Or(options.Clock, clockwork.NewRealClock()),
+		log:     cmp.Or(options.Logger, slog.Default()),
+		wake:    make(chan struct{}, 1),
+		working: map[jobs.Job]*task{},
+		adopted: map[string]bool{},
+		changed: make(chan struct{}),
 
 		complaints: map[string]time.Time{},
 	}
-	if options.Shared {
-		e.remote, _ = options.Lake.(remoteLake)
-		e.options.Lake = fencedLake{options.Lake, e}
-	}
+	e.member = membership.New(membership.Options{
+		Control: options.Control, Lake: options.Lake, Clock: e.clock, PublicURL: options.PublicURL, Shared: options.Shared, Lease: options.Lease,
+	})
+	e.kit = &setup.Kit{NewSource: options.NewSource, NewDestination: options.NewDestination, Lake: e.member.Lake(), Clock: e.clock}
+	e.reader = &standing.Reader{Setup: e.setup.Load, View: e.view, ShowProgress: e.showProgress, Lake: e.kit.Lake, Clock: e.clock}
 	e.sender = alerts.NewSender(options.Keys.Signing, e.now)
 	if err := e.Reload(ctx, options.Config); err != nil {
 		return nil, err
@@ -129,10 +130,12 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		}
 	}
 	e.loops.Go(func() { e.dispatchLoop(loops) })
-	if options.Shared {
-		e.loops.Go(func() { e.everyHeartbeat(loops, "the lease could not be renewed", e.renew) })
-		e.loops.Go(func() { e.everyHeartbeat(loops, "progress could not be shared", e.shareProgress) })
-	}
+	e.loops.Go(func() {
+		e.member.EveryHeartbeat(loops, func() { e.complain("the lease could not be renewed", e.renew(loops)) })
+	})
+	e.loops.Go(func() {
+		e.member.EveryHeartbeat(loops, func() { e.complain("progress could not be shared", e.shareProgress(loops)) })
+	})
 	if e.serving() {
 		e.loops.Go(func() { e.tidyLoop(loops) })
 	}
@@ -145,98 +148,18 @@ func (e *Engine) Stop(ctx context.Context) error {
 	e.mu.Lock()
 	e.draining = true
 	e.mu.Unlock()
-	stop := context.AfterFunc(ctx, func() { e.node.Load().end(errStopping) })
+	stop := context.AfterFunc(ctx, func() { e.member.Node().End(errStopping) })
 	e.leaveQueue()
 	e.workers.Wait()
 	stop()
 	e.stopLoops()
 	e.loops.Wait()
-	e.node.Load().end(errStopping) // Only now is it sure not to join again.
-	e.setup.Load().closeUnlessIn(nil)
+	e.member.Node().End(errStopping) // Only now is it sure not to join again.
+	e.setup.Load().CloseUnlessIn(nil)
 	return e.leave()
 }
 
-// Config returns the config in force.
-func (e *Engine) Config() *config.Config { return e.setup.Load().Config }
-
-func (e *Engine) serving() bool { return e.options.PublicURL != "" }
+func (e *Engine) serving() bool { return e.member.Serves() }
 
 // now is as precise as what is stored.
 func (e *Engine) now() time.Time { return e.clock.Now().UTC().Truncate(time.Microsecond) }
-
-// storeTimeout bounds one transaction of the engine's own.
-const storeTimeout = 30 * time.Second
-
-// txn is an update of the control store under one config, at one time.
-type txn struct {
-	*control.Tx
-	*setup
-	engine *Engine
-	now    time.Time
-	// These are acted on once the update has committed.
-	ended     []*control.Run
-	cancelled []string
-	hasWork   bool
-}
-
-// update runs work in a transaction that a cancelled caller cannot cut short,
-// which would leave it unknown whether it committed.
-func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
-	defer cancel()
-	t := &txn{setup: e.setup.Load(), engine: e}
-	var refusal error
-	err := e.options.Control.Update(ctx, func(tx *control.Tx) error {
-		t.Tx, t.now = tx, e.now()
-		if refusal = work(t); refusal != nil {
-			return refusal
-		}
-		for _, r := range t.ended {
-			t.handOver(r)
-		}
-		return nil
-	})
-	if refusal == nil || !errors.Is(err, refusal) {
-		e.trouble.note(err, e.now())
-	}
-	if err != nil {
-		return err
-	}
-	for _, r := range t.ended {
-		e.announce(&r.Run)
-	}
-	for _, id := range t.cancelled {
-		e.callOff(id)
-	}
-	if t.hasWork || len(t.ended) > 0 {
-		e.nudge()
-	}
-	return nil
-}
-
-func (e *Engine) view(ctx context.Context, work func(*control.Tx)) error {
-	// A store that can be read and not written, as on a full disk, would keep a
-	// command waiting for ever for runs that cannot end.
-	if err := e.trouble.lasting(); err != nil && !e.serving() {
-		return err
-	}
-	return e.options.Control.View(ctx, func(tx *control.Tx) error { work(tx); return nil })
-}
-
-func (e *Engine) announce(r *run.Run) {
-	level, attributes := slog.LevelInfo, []any{"id", r.ID, "status", r.Status, "processed", r.Processed, "errored", r.Errored}
-	if r.Kind == run.Load {
-		attributes = append([]any{"stream", r.StreamID}, append(attributes, "loaded", r.Loaded)...)
-	} else {
-		attributes = append([]any{"dataset", r.DatasetID}, append(attributes, "new", r.Inserted, "updated", r.Updated, "deleted", r.Deleted)...)
-	}
-	if r.Error != nil {
-		level, attributes = slog.LevelWarn, append(attributes, "error_code", r.Error.Code, "error", r.Error.Message)
-	}
-	if e.serving() { // A command prints its runs itself.
-		e.log.Log(context.Background(), level, string(r.Kind)+" ended", attributes...)
-	}
-	if e.options.OnRunEnd != nil {
-		e.options.OnRunEnd(r)
-	}
-}

@@ -15,9 +15,9 @@ import (
 func (t *txn) raise(eventType string, data alerts.Data) {
 	event := alerts.Event{ID: newID(), Type: eventType, CreatedAt: t.now, Data: data}
 	t.AddEvent(event)
-	for _, name := range slices.Sorted(maps.Keys(t.Alerts)) {
-		if slices.Contains(t.Alerts[name].Events, eventType) {
-			t.PutDelivery(&control.QueuedDelivery{Incident: alerts.Incident(t.Alerts[name], event), Delivery: control.Delivery{
+	for _, name := range slices.Sorted(maps.Keys(t.Config.Alerts)) {
+		if slices.Contains(t.Config.Alerts[name].Events, eventType) {
+			t.PutDelivery(&control.QueuedDelivery{Incident: alerts.Incident(t.Config.Alerts[name], event), Delivery: control.Delivery{
 				ID: newID(), EventID: event.ID, EventType: eventType, AlertID: name,
 				Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &t.now, Attempts: []alerts.Attempt{},
 			}})
@@ -39,7 +39,7 @@ func (t *txn) raiseRunEvents(r *run.Run, standing *control.Subject) {
 		t.raise(kind+".succeeded", data)
 		if standing.Failing {
 			data.Summary, data.Action = title+" works again", "Nothing."
-			t.raise(noun(r.Kind)+".recovered", data)
+			t.raise(r.Kind.Noun()+".recovered", data)
 		}
 		standing.Failing = false
 	case run.Partial:
@@ -58,14 +58,7 @@ func (t *txn) raiseRunEvents(r *run.Run, standing *control.Subject) {
 	standing.Reported = r.Status
 }
 
-func noun(kind run.Kind) string {
-	if kind == run.Extract {
-		return "dataset"
-	}
-	return "stream"
-}
-
-func dedupKey(kind run.Kind, name string) string { return "waybill/" + noun(kind) + "/" + name }
+func dedupKey(kind run.Kind, name string) string { return "waybill/" + kind.Noun() + "/" + name }
 
 func describe(r *run.Run) alerts.Data {
 	data := alerts.Data{ProviderID: r.ProviderID, DatasetID: r.DatasetID, StreamID: r.StreamID, DedupKey: dedupKey(r.Kind, r.Subject())}
@@ -88,7 +81,7 @@ func (t *txn) advice(r *run.Run) string {
 	switch {
 	case r.Status == run.Interrupted:
 		return "Find out why the process ended. Nothing is lost. " + again
-	case r.Kind == run.Load && t.Streams[r.StreamID] != nil && t.Subject(run.Load, r.StreamID).Breaker != nil:
+	case r.Kind == run.Load && t.Stream(r.StreamID) != nil && t.Subject(run.Load, r.StreamID).Breaker != nil:
 		return t.howToReset(r.StreamID)
 	case r.Status == run.Partial && r.Kind == run.Load:
 		return fmt.Sprintf("%s Rejected records are sent again when they change, or with `waybill load %s --resend rejected`; the rest stay owed.", failures, r.StreamID)

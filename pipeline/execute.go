@@ -9,6 +9,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/engine/membership"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -17,7 +19,6 @@ import (
 var (
 	errCancelled = run.Errorf(run.BlameWaybill, run.CodeCancelled, "it was cancelled")
 	errStopping  = run.Errorf(run.BlameWaybill, run.CodeCancelled, "Waybill was told to stop; the next run takes up what is left")
-	errLeaseLost = run.Errorf(run.BlameWaybill, run.CodeInterrupted, "this node lost touch with the control store, and another takes over")
 )
 
 // stopGrace is how long requests in flight get once their load is called off.
@@ -25,17 +26,17 @@ const stopGrace = 5 * time.Second
 
 func (e *Engine) doRun(t *task) error {
 	var r *control.Run
-	var s *setup
+	var s *setup.Setup
 	var ackURL string
 	err := e.update(t.ctx, func(tx *txn) error {
-		if r, s = tx.Run(t.ID), tx.setup; r == nil || r.Status != run.Queued || !tx.holdsLease(t.node) {
+		if r, s = tx.Run(t.ID), tx.Setup; r == nil || r.Status != run.Queued || !membership.Holds(tx.Tx, t.node) {
 			return errNotNow
 		}
 		b := e.newBoard(s, t.node, tx.ActiveRuns(), tx.Inboxes())
 		if i := slices.IndexFunc(b.queued, func(a control.Active) bool { return a.ID == r.ID }); i < 0 || !b.ready(b.queued[i]) {
 			return errNotNow
 		}
-		ackURL = tx.publicURL()
+		ackURL = e.member.PublicURL(tx.Tx)
 		tx.start(r, t.node)
 		tx.takeOver(r)
 		return nil
@@ -56,7 +57,7 @@ func (e *Engine) doRun(t *task) error {
 	if failure != nil && t.ctx.Err() != nil && !report.Tripped {
 		failure = context.Cause(t.ctx)
 	}
-	failure = e.asOutage(failure)
+	failure = e.member.AsOutage(failure)
 	// If this fails the run is left as an orphan, and is recovered as one.
 	return e.update(t.ctx, func(tx *txn) error {
 		if r = tx.Run(t.ID); r != nil && r.Status == run.Running && r.Node == t.node {
@@ -90,8 +91,11 @@ func (t *txn) start(r *control.Run, node string) {
 	t.PutRun(r)
 }
 
-func (e *Engine) runExtract(t *task, s *setup, r *control.Run) (run.Report, error) {
-	job := e.extractJob(s, r.DatasetID)
+func (e *Engine) runExtract(t *task, s *setup.Setup, r *control.Run) (run.Report, error) {
+	job, err := s.Dataset(r.DatasetID).Job()
+	if err != nil {
+		return run.Report{Counts: run.NoCounts(run.Extract)}, err
+	}
 	job.Options, job.Progress = r.Extract, func(counts run.Counts) { t.counts.Store(&counts) }
 	late := run.Errorf(run.BlameSource, run.CodeTimeout, "the extract took longer than the dataset's timeout of %s; nothing was changed", job.Dataset.Timeout)
 	ctx, cancel := context.WithCancelCause(t.ctx)
@@ -104,15 +108,15 @@ func (e *Engine) runExtract(t *task, s *setup, r *control.Run) (run.Report, erro
 	return report, err
 }
 
-func (e *Engine) runLoad(t *task, s *setup, r *control.Run, ackURL string) (report run.Report, err error) {
+func (e *Engine) runLoad(t *task, s *setup.Setup, r *control.Run, ackURL string) (report run.Report, err error) {
 	report.Counts = run.NoCounts(run.Load)
 	if err := e.applyAcks(t, s, r.StreamID); err != nil {
 		return report, err
 	}
-	job := e.loadJob(s, r.StreamID)
-	if d := s.Destinations[job.Stream.Destination]; d.SendsFiles() && d.Artifacts == "" && !e.serving() && !r.Load.MarkDelivered {
+	job := s.Stream(r.StreamID).Job()
+	if d := s.Stream(r.StreamID).To; d.SendsFiles() && d.Artifacts == "" && !e.serving() && !r.Load.MarkDelivered {
 		return report, run.Errorf(run.BlameConfig, run.CodeServerNeeded,
-			"%s: receivers download the batch files of destination %q from Waybill, which is not serving; start `waybill serve`, or set artifacts to a bucket", s.At("destinations", d.Name, "format"), d.Name)
+			"%s: receivers download the batch files of destination %q from Waybill, which is not serving; start `waybill serve`, or set artifacts to a bucket", s.Config.At("destinations", d.Name, "format"), d.Name)
 	}
 	job.Options, job.Probe, job.Grace = r.Load, r.Probe, stopGrace
 	job.Progress = func(counts run.Counts) { t.counts.Store(&counts) }

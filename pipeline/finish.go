@@ -8,37 +8,15 @@ import (
 	"github.com/waybill/waybill/internal/store/control"
 )
 
-const (
-	// maxMessage bounds the stored text of an error, in bytes.
-	maxMessage = 2048
-	// maxRestarts keeps an extract that kills the process from doing so for ever.
-	maxRestarts = 3
-)
-
-func (s *setup) clean(text string) string { return run.Excerpt(s.Redact(text), maxMessage) }
-
-func (s *setup) cleanError(err error) *run.Error {
-	if err == nil {
-		return nil
-	}
-	cleaned := *run.AsError(err)
-	cleaned.Message = s.clean(cleaned.Message)
-	return &cleaned
-}
-
-func (s *setup) cleanFailures(failures []run.Failure) []run.Failure {
-	for i := range failures {
-		failures[i].Message = s.clean(failures[i].Message)
-	}
-	return failures
-}
+// maxRestarts keeps an extract that kills the process from doing so for ever.
+const maxRestarts = 3
 
 // finish ends a run that was under way, in one transaction with all that
 // follows from it: its events, the breaker and the next runs.
 func (t *txn) finish(r *control.Run, report run.Report, err error) {
 	r.Counts, r.Notices = report.Counts, report.Notices
-	t.PutFailures(r.ID, t.cleanFailures(report.Failures))
-	cause := t.cleanError(err)
+	t.PutFailures(r.ID, t.Cleaner(r.DatasetID).Failures(report.Failures))
+	cause := t.Cleaner(r.DatasetID).Error(err)
 	status := run.Failed
 	switch {
 	case err == nil && r.Errored == 0:
@@ -51,8 +29,8 @@ func (t *txn) finish(r *control.Run, report run.Report, err error) {
 		status = run.Interrupted
 	}
 
-	tripped := report.Tripped && !r.Probe && t.has(r.Kind, r.Subject())
-	if t.has(r.Kind, r.Subject()) {
+	tripped := report.Tripped && !r.Probe && t.Has(r.Kind, r.Subject())
+	if t.Has(r.Kind, r.Subject()) {
 		if tripped {
 			t.trip(r, cause)
 		}
@@ -109,9 +87,9 @@ func (t *txn) queueNext(r *control.Run, status run.Status, again bool) (next []*
 		options.AllowDeletes = false
 		return append(next, t.queueLoad(r.StreamID, options, 0))
 	case status.Finished():
-		for _, follower := range t.followers[r.StreamID] {
-			if standing := t.Subject(run.Load, follower); standing.Waiting && t.whyNoLoad(standing) == nil {
-				next = append(next, t.queueLoad(follower, run.LoadOptions{}, 0))
+		for _, follower := range t.Stream(r.StreamID).Followers {
+			if standing := t.Subject(run.Load, follower.Name); standing.Waiting && t.whyNoLoad(standing) == nil {
+				next = append(next, t.queueLoad(follower.Name, run.LoadOptions{}, 0))
 			}
 		}
 	}

@@ -14,17 +14,17 @@ func (t *txn) takeOver(r *control.Run) {
 	if !t.engine.options.Shared || r.Kind != run.Load {
 		return
 	}
-	destination := t.Streams[r.StreamID].Destination
+	destination := t.Stream(r.StreamID).Destination
 	if wait := t.Hold(destination).Sub(t.now); wait > 0 {
-		t.outlets[destination].gate.Hold(wait)
+		t.Outlet(destination).Gate.Hold(wait)
 	}
 	t.hasWork = true // The destination's other loads can now start only here.
 }
 
 // handOver is called while a run is under way, and as it ends.
 func (t *txn) handOver(r *control.Run) {
-	if stream := t.Streams[r.StreamID]; t.engine.options.Shared && stream != nil {
-		if opens := t.outlets[stream.Destination].gate.OpensAt(); opens.After(t.now) {
+	if stream := t.Stream(r.StreamID); t.engine.options.Shared && stream != nil {
+		if opens := stream.To.Gate.OpensAt(); opens.After(t.now) {
 			t.PutHold(stream.Destination, opens)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -26,12 +27,12 @@ func (t *txn) joinOrCreate(kind run.Kind, subject string, trigger int64, joins f
 		Seq: t.NextRunSeq(), TriggerSeq: trigger,
 	}
 	if kind == run.Load {
-		r.StreamID, r.DatasetID = subject, t.Streams[subject].Dataset
+		r.StreamID, r.DatasetID = subject, t.Stream(subject).Dataset
 	}
 	if trigger == 0 {
 		r.TriggerSeq = r.Seq
 	}
-	r.ProviderID, r.WaitsUpTo = t.provider(r.DatasetID), r.Seq
+	r.ProviderID, r.WaitsUpTo = t.Dataset(r.DatasetID).Provider(), r.Seq
 	return r, false
 }
 
@@ -65,7 +66,7 @@ func (t *txn) queueExtract(dataset string, options run.ExtractOptions, trigger i
 // queueExtracts queues several as one trigger.
 func (t *txn) queueExtracts(datasets []string, options func(dataset string) run.ExtractOptions) (queued []*control.Run) {
 	trigger := t.NextRunSeq()
-	for _, name := range t.childrenFirst(datasets) {
+	for _, name := range t.ChildrenFirst(datasets) {
 		queued = append(queued, t.adopt(t.queueExtract(name, options(name), trigger, nil)))
 	}
 	return queued
@@ -98,7 +99,7 @@ func (t *txn) queueProbe(stream string) *control.Run {
 func (t *txn) queueAfterExtract(r *control.Run) (queued []*control.Run) {
 	var loads []string
 	chain := append(slices.Clone(r.Chain), r.DatasetID)
-	for _, stream := range t.StreamsOf(r.DatasetID) {
+	for _, stream := range t.Dataset(r.DatasetID).Streams {
 		standing := t.Subject(run.Load, stream.Name)
 		if probe := t.probeIfDue(standing); probe != nil {
 			queued = append(queued, probe)
@@ -107,7 +108,7 @@ func (t *txn) queueAfterExtract(r *control.Run) (queued []*control.Run) {
 			continue
 		}
 		loads = append(loads, stream.Name)
-		for _, earlier := range t.earlier(stream) {
+		for _, earlier := range stream.Earlier {
 			if !slices.Contains(chain, earlier.Dataset) {
 				queued = append(queued, t.queueExtract(earlier.Dataset, run.ExtractOptions{}, 0, chain))
 			}
@@ -119,24 +120,10 @@ func (t *txn) queueAfterExtract(r *control.Run) (queued []*control.Run) {
 	return queued
 }
 
-// whyNoLoad returns what stops a stream's loads, or nil.
-func (t *txn) whyNoLoad(s *control.Subject) *run.Error {
-	switch {
-	case !t.Streams[s.Name].IsEnabled:
-		return run.Errorf(run.BlameConfig, run.CodeStreamDisabled, "stream %q is disabled; set is_enabled: true in the config", s.Name)
-	case s.Paused:
-		return run.Errorf(run.BlameConfig, run.CodeStreamPaused, "stream %q is paused; run `waybill resume %[1]s`", s.Name)
-	case s.Breaker != nil:
-		return run.Errorf(run.BlameDestination, run.CodeCircuitBroken,
-			"the circuit breaker of stream %q is set (%s); mend the destination, then run `waybill reset %[1]s`", s.Name, s.Breaker.Cause.Message)
-	}
-	return nil
-}
-
 // whyWait returns the failure of a stream that this one comes after, or nil.
 func (t *txn) whyWait(stream string) *run.Error {
 	failed := func(s *control.Subject) bool { return s.Last != nil && !s.Last.Status.Finished() }
-	for _, earlier := range t.earlier(t.Streams[stream]) {
+	for _, earlier := range t.Stream(stream).Earlier {
 		var why string
 		switch s := t.Subject(run.Load, earlier.Name); {
 		case s.Breaker != nil:
@@ -145,7 +132,7 @@ func (t *txn) whyWait(stream string) *run.Error {
 			why = "which is paused"
 		case failed(s):
 			why = "whose last load did not finish"
-		case earlier.Dataset != t.Streams[stream].Dataset && failed(t.Subject(run.Extract, earlier.Dataset)):
+		case earlier.Dataset != t.Stream(stream).Dataset && failed(t.Subject(run.Extract, earlier.Dataset)):
 			why = "whose dataset's last extract did not finish"
 		default:
 			continue
@@ -154,3 +141,9 @@ func (t *txn) whyWait(stream string) *run.Error {
 	}
 	return nil
 }
+
+func (t *txn) whyNoLoad(s *control.Subject) *run.Error {
+	return standing.WhyNoLoad(t.Stream(s.Name), s)
+}
+
+func (t *txn) probes(s *control.Subject) bool { return standing.Probes(t.Stream(s.Name), s) }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"slices"
 
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/jobs"
@@ -16,7 +17,7 @@ type subject struct {
 // board is the work that is queued and under way, as one node sees it. It
 // decides which runs may start there.
 type board struct {
-	*setup
+	*setup.Setup
 	node   string
 	queued []control.Active // oldest first
 	active map[subject][]control.Active
@@ -29,8 +30,8 @@ type board struct {
 	hosts map[string]string
 }
 
-func (e *Engine) newBoard(s *setup, node string, runs []control.Active, inboxes []control.Inbox) *board {
-	b := &board{setup: s, node: node, active: map[subject][]control.Active{}, busy: map[subject]bool{}, loads: map[string]int{}, hosts: map[string]string{}}
+func (e *Engine) newBoard(s *setup.Setup, node string, runs []control.Active, inboxes []control.Inbox) *board {
+	b := &board{Setup: s, node: node, active: map[subject][]control.Active{}, busy: map[subject]bool{}, loads: map[string]int{}, hosts: map[string]string{}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, r := range runs {
@@ -57,7 +58,7 @@ func (b *board) occupy(r control.Active, node string) {
 	if r.Kind == run.Extract && node == b.node {
 		b.extracts++
 	}
-	if stream := b.Streams[r.Subject]; r.Kind == run.Load && stream != nil {
+	if stream := b.Stream(r.Subject); r.Kind == run.Load && stream != nil {
 		b.loads[stream.Destination]++
 		b.hosts[stream.Destination] = node
 	}
@@ -65,19 +66,19 @@ func (b *board) occupy(r control.Active, node string) {
 
 // ready reports whether a queued run may start on this node now.
 func (b *board) ready(r control.Active) bool {
-	if !b.has(r.Kind, r.Subject) || b.busy[subject{r.Kind, r.Subject}] {
+	if !b.Has(r.Kind, r.Subject) || b.busy[subject{r.Kind, r.Subject}] {
 		return false
 	}
 	if r.Kind == run.Extract {
-		return b.extracts < b.Server.MaxConcurrentRuns && !b.waitsForChild(r)
+		return b.extracts < b.Config.Server.MaxConcurrentRuns && !b.waitsForChild(r)
 	}
 	// Loads are bounded by destination, so that a slow one holds up no other.
-	stream := b.Streams[r.Subject]
-	if host := b.hosts[stream.Destination]; host != "" && host != b.node || b.loads[stream.Destination] >= b.Server.MaxConcurrentRuns {
+	stream := b.Stream(r.Subject)
+	if host := b.hosts[stream.Destination]; host != "" && host != b.node || b.loads[stream.Destination] >= b.Config.Server.MaxConcurrentRuns {
 		return false
 	}
 	awaited := func(other control.Active) bool { return other.TriggerSeq <= r.WaitsUpTo }
-	for _, earlier := range b.earlier(stream) {
+	for _, earlier := range stream.Earlier {
 		if slices.ContainsFunc(b.active[subject{run.Load, earlier.Name}], awaited) ||
 			earlier.Dataset != stream.Dataset && slices.ContainsFunc(b.active[subject{run.Extract, earlier.Dataset}], awaited) {
 			return false
@@ -87,10 +88,10 @@ func (b *board) ready(r control.Active) bool {
 }
 
 // waitsForChild holds an extract back while one triggered with it is going to
-// ask for it anyway; see childrenFirst.
+// ask for it anyway; see ChildrenFirst.
 func (b *board) waitsForChild(r control.Active) bool {
-	for child, parents := range b.needs {
-		if slices.Contains(parents, r.Subject) && slices.ContainsFunc(b.active[subject{run.Extract, child}], func(other control.Active) bool {
+	for _, child := range b.Dataset(r.Subject).NeededBy {
+		if slices.ContainsFunc(b.active[subject{run.Extract, child.Name}], func(other control.Active) bool {
 			return other.TriggerSeq == r.TriggerSeq && other.Seq < r.Seq
 		}) {
 			return true
@@ -106,7 +107,7 @@ func (b *board) startable(sharing bool) (anywhere, here []jobs.Job) {
 			continue
 		}
 		job, node := jobs.Job{Kind: jobs.Run, ID: r.ID}, b.node
-		if !sharing || r.Kind == run.Load && b.hosts[b.Streams[r.Subject].Destination] != "" {
+		if !sharing || r.Kind == run.Load && b.hosts[b.Stream(r.Subject).Destination] != "" {
 			here = append(here, job)
 		} else if anywhere = append(anywhere, job); r.Kind == run.Load {
 			node = "whoever takes it" // The destination's other loads wait, to follow it there.

@@ -1,9 +1,9 @@
 package pipeline
 
 import (
-	"slices"
 	"time"
 
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/jobs"
@@ -21,21 +21,11 @@ type orphans struct {
 	unknown []string
 }
 
-// defersToServer reports whether this is a command beside a cluster's live
-// server. It then leaves recovery and alerts to the server, whose config is
-// the one that counts.
-func (e *Engine) defersToServer(nodes []control.Node) bool {
-	return e.options.Shared && !e.serving() && slices.ContainsFunc(nodes, func(n control.Node) bool {
-		return n.PublicURL != "" && n.ExpiresAt > e.now().UnixMicro()
-	})
-}
-
-func (e *Engine) findOrphans(s *setup, found survey) (o orphans) {
-	self, alive := e.node.Load().id, map[string]bool{}
-	defers := e.defersToServer(found.nodes)
+func (e *Engine) findOrphans(s *setup.Setup, found survey) (o orphans) {
+	self, alive := e.member.Node().ID, map[string]bool{}
+	defers := e.member.DefersToServer(found.nodes)
 	for _, n := range found.nodes {
-		// A state folder has one owner, so there any other node is dead.
-		if alive[n.ID] = n.ID == self || e.options.Shared && n.ExpiresAt > e.now().UnixMicro(); !alive[n.ID] && !defers {
+		if alive[n.ID] = e.member.Alive(n); !alive[n.ID] && !defers {
 			o.nodes = append(o.nodes, n.ID)
 		}
 	}
@@ -48,7 +38,7 @@ func (e *Engine) findOrphans(s *setup, found survey) (o orphans) {
 		switch {
 		case lost(r.Node, jobs.Run, r.ID):
 			o.runs = append(o.runs, r.ID)
-		case r.Status == run.Queued && !defers && !s.has(r.Kind, r.Subject):
+		case r.Status == run.Queued && !defers && !s.Has(r.Kind, r.Subject):
 			o.unknown = append(o.unknown, r.ID)
 		case r.Kind == run.Load && r.Node != "":
 			loading[r.Node+r.Subject] = true
@@ -67,13 +57,13 @@ func (e *Engine) findOrphans(s *setup, found survey) (o orphans) {
 	return o
 }
 
-func (e *Engine) hasOrphans(s *setup, found survey) bool {
+func (e *Engine) hasOrphans(s *setup.Setup, found survey) bool {
 	o := e.findOrphans(s, found)
 	return len(o.nodes)+len(o.runs)+len(o.deliveries)+len(o.inboxes)+len(o.unknown) > 0
 }
 
 func (t *txn) recoverOrphans() {
-	o := t.engine.findOrphans(t.setup, t.engine.survey(t.Tx))
+	o := t.engine.findOrphans(t.Setup, t.engine.survey(t.Tx))
 	for _, id := range o.nodes {
 		t.RemoveNode(id)
 	}
@@ -88,7 +78,7 @@ func (t *txn) recoverOrphans() {
 	}
 	for _, id := range o.unknown {
 		if r := t.Run(id); r != nil && (!t.engine.options.Shared || t.now.Sub(r.SubmittedAt) > unknownGrace) {
-			t.end(r, run.Cancelled, run.Errorf(run.BlameConfig, run.CodeCancelled, "the config no longer has its %s", noun(r.Kind)))
+			t.end(r, run.Cancelled, run.Errorf(run.BlameConfig, run.CodeCancelled, "the config no longer has its %s", r.Kind.Noun()))
 		}
 	}
 	for _, id := range o.runs {

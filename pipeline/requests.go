@@ -3,29 +3,18 @@ package pipeline
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
-	"github.com/waybill/waybill/internal/transform/names"
 )
-
-// unknown refuses the name of a dataset, stream or source that the config lacks.
-func (s *setup) unknown(what, name string) error {
-	known := map[string][]string{
-		"source": slices.Sorted(maps.Keys(s.Sources)), "dataset": slices.Sorted(maps.Keys(s.Datasets)), "stream": slices.Sorted(maps.Keys(s.Streams)),
-	}[what]
-	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q%s", what, name, names.Hint(known, name))}
-}
 
 // Extract queues an extract of each dataset, or joins one that is queued.
 func (e *Engine) Extract(ctx context.Context, datasets []string, options run.ExtractOptions) (queued []run.Run, err error) {
 	err = e.update(ctx, func(t *txn) error {
 		for _, name := range datasets {
-			if t.Datasets[name] == nil {
-				return t.unknown("dataset", name)
+			if t.Dataset(name) == nil {
+				return t.Unknown("dataset", name)
 			}
 		}
 		for _, r := range t.queueExtracts(datasets, func(string) run.ExtractOptions { return options }) {
@@ -42,16 +31,16 @@ func (e *Engine) Load(ctx context.Context, stream string, options run.LoadOption
 		return queued, &run.Refusal{Code: run.CodeInvalidRequest, Message: "records cannot both be marked as delivered and be sent again; ask for one"}
 	}
 	var asOf uint64
-	if configured := e.Config().Streams[stream]; configured != nil && options.MarkDelivered {
-		dataset, err := e.options.Lake.Dataset(ctx, configured.Dataset)
+	if configured := e.setup.Load().Stream(stream); configured != nil && options.MarkDelivered {
+		dataset, err := e.kit.Lake.Dataset(ctx, configured.Of.Key)
 		if err != nil {
 			return queued, err
 		}
 		asOf = dataset.Seq
 	}
 	err = e.update(ctx, func(t *txn) error {
-		if t.Streams[stream] == nil {
-			return t.unknown("stream", stream)
+		if t.Stream(stream) == nil {
+			return t.Unknown("stream", stream)
 		}
 		if why := t.whyNoLoad(t.Subject(run.Load, stream)); why != nil {
 			return &run.Refusal{Code: why.Code, Message: why.Message}
@@ -89,8 +78,8 @@ func (e *Engine) Cancel(ctx context.Context, ref run.Ref) (cancelled run.Run, er
 // stops a load that is under way.
 func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.StreamChange) error {
 	return e.update(ctx, func(t *txn) error {
-		if t.Streams[stream] == nil {
-			return t.unknown("stream", stream)
+		if t.Stream(stream) == nil {
+			return t.Unknown("stream", stream)
 		}
 		standing := t.Subject(run.Load, stream)
 		if broken := change.IsCircuitBroken; broken != nil && *broken {
@@ -138,18 +127,4 @@ func (e *Engine) Run(ctx context.Context, ref run.Ref, wait time.Duration) (run.
 			return run.Run{}, context.Cause(ctx)
 		}
 	}
-}
-
-// Runs lists runs, newest first, and returns the Before of the next page or 0.
-func (e *Engine) Runs(ctx context.Context, filter control.RunFilter, page control.Page) (runs []run.Run, next int64, err error) {
-	err = e.view(ctx, func(tx *control.Tx) {
-		stored, more := tx.Runs(filter, page)
-		for _, r := range stored {
-			e.showProgress(&r.Run)
-			if runs = append(runs, r.Run); more {
-				next = r.Seq
-			}
-		}
-	})
-	return runs, next, err
 }

@@ -33,13 +33,13 @@ func (e *Engine) take(job jobs.Job) {
 func (e *Engine) begin(job jobs.Job) *task {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	self := e.node.Load()
-	needsLake := job.Kind != jobs.Delivery && e.serving()
-	if e.draining || e.working[job] != nil || self.ctx.Err() != nil || needsLake && e.outageAt.Load() != nil {
+	self := e.member.Node()
+	needsLake := job.Kind != jobs.Delivery
+	if e.draining || e.working[job] != nil || self.Context.Err() != nil || needsLake && e.member.WaitsForLake() {
 		return nil
 	}
-	t := &task{Job: job, node: self.id}
-	t.ctx, t.cancel = context.WithCancelCause(self.ctx)
+	t := &task{Job: job, node: self.ID}
+	t.ctx, t.cancel = context.WithCancelCause(self.Context)
 	e.working[job] = t
 	e.workers.Add(1)
 	return t
@@ -52,7 +52,7 @@ func (e *Engine) carryOut(t *task) {
 		case jobs.Run:
 			return e.doRun(t)
 		case jobs.Acks:
-			return e.asOutage(e.doAcks(t))
+			return e.member.AsOutage(e.doAcks(t))
 		default:
 			return e.doDelivery(t)
 		}
@@ -84,4 +84,10 @@ func (e *Engine) callOff(id string) {
 	if t := e.task(jobs.Run, id); t != nil {
 		t.cancel(errCancelled)
 	}
+}
+
+func (e *Engine) isDraining() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.draining
 }

@@ -123,3 +123,11 @@ func (r *Report) Fail(f Failure) {
 		r.Failures = append(r.Failures, f)
 	}
 }
+
+// Noun names what a run of the kind works on.
+func (k Kind) Noun() string {
+	if k == Extract {
+		return "dataset"
+	}
+	return "stream"
+}

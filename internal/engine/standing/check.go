@@ -1,27 +1,28 @@
-package pipeline
+package standing
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/transform/mapping"
 )
 
 // TestSource tries each dataset of a source.
-func (e *Engine) TestSource(ctx context.Context, source string) ([]run.DatasetTest, error) {
-	s := e.setup.Load()
-	if s.Sources[source] == nil {
-		return nil, s.unknown("source", source)
+func (rd *Reader) TestSource(ctx context.Context, source string) ([]run.DatasetTest, error) {
+	s := rd.Setup()
+	if s.Source(source) == nil {
+		return nil, s.Unknown("source", source)
 	}
 	tests := []run.DatasetTest{}
-	for _, name := range slices.Sorted(maps.Keys(s.Datasets)) {
-		if s.Datasets[name].Source == source {
-			tests = append(tests, TestDataset(ctx, s.Config, name, s.sources[name]))
+	for _, d := range s.Source(source).Datasets {
+		if job, err := d.Job(); err != nil {
+			tests = append(tests, run.DatasetTest{DatasetID: d.Name, Error: s.Cleaner(d.Name).Error(err)})
+		} else {
+			tests = append(tests, TestDataset(ctx, job.Config, d.Name, job.Source))
 		}
 	}
 	return tests, nil
@@ -49,6 +50,6 @@ func TestDataset(ctx context.Context, c *config.Config, dataset string, source e
 		}
 		return nil
 	})
-	test.Error = (&setup{Config: c}).cleanError(err)
+	test.Error = setup.Cleaner{Config: c}.Error(err)
 	return test
 }

@@ -1,10 +1,11 @@
-package pipeline
+package standing
 
 import (
 	"context"
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -15,13 +16,13 @@ type standingOf struct {
 	active *run.Run
 }
 
-func (e *Engine) standings(ctx context.Context, s *setup, kind run.Kind, subjects []string) (all []standingOf, err error) {
+func (rd *Reader) standings(ctx context.Context, s *setup.Setup, kind run.Kind, subjects []string) (all []standingOf, err error) {
 	for _, name := range subjects {
-		if !s.has(kind, name) {
-			return nil, s.unknown(noun(kind), name)
+		if !s.Has(kind, name) {
+			return nil, s.Unknown(kind.Noun(), name)
 		}
 	}
-	err = e.view(ctx, func(tx *control.Tx) {
+	err = rd.View(ctx, func(tx *control.Tx) {
 		shown := map[string]control.Active{}
 		for _, r := range tx.ActiveRuns() {
 			if _, ok := shown[r.Subject]; r.Kind == kind && (!ok || r.Status == run.Running) {
@@ -32,7 +33,7 @@ func (e *Engine) standings(ctx context.Context, s *setup, kind run.Kind, subject
 			standing := standingOf{Subject: tx.Subject(kind, name)}
 			if active, ok := shown[name]; ok {
 				if r := tx.Run(active.ID); r != nil {
-					e.showProgress(&r.Run)
+					rd.ShowProgress(&r.Run)
 					standing.active = &r.Run
 				}
 			}
@@ -43,27 +44,27 @@ func (e *Engine) standings(ctx context.Context, s *setup, kind run.Kind, subject
 }
 
 // Datasets returns how the named datasets stand.
-func (e *Engine) Datasets(ctx context.Context, names ...string) ([]run.Dataset, error) {
-	s := e.setup.Load()
-	standings, err := e.standings(ctx, s, run.Extract, names)
+func (rd *Reader) Datasets(ctx context.Context, names ...string) ([]run.Dataset, error) {
+	s := rd.Setup()
+	standings, err := rd.standings(ctx, s, run.Extract, names)
 	if err != nil {
 		return nil, err
 	}
 	datasets := make([]run.Dataset, len(standings))
 	for i, standing := range standings {
-		d := s.Datasets[standing.Name]
-		stored, err := e.options.Lake.Dataset(ctx, d.Name)
+		d := s.Dataset(standing.Name)
+		stored, err := rd.Lake.Dataset(ctx, d.Key)
 		if err != nil {
 			return nil, err
 		}
-		plan(standing.Subject, d, e.now())
+		PlanTimes(standing.Subject, d.Dataset, rd.Clock.Now().UTC())
 		datasets[i] = run.Dataset{
-			ID: d.Name, SourceID: d.Source, ProviderID: s.provider(d.Name), Type: d.Type, PrimaryKey: d.PrimaryKey,
+			ID: d.Name, SourceID: d.Source, ProviderID: d.Provider(), Type: d.Type, PrimaryKey: d.PrimaryKey,
 			Schedule: d.Schedule, Timezone: d.Timezone, StreamIDs: []string{}, Records: stored.Live,
-			NextRunAt: standing.DueAt(), IsLate: isLate(d, standing.LastSuccessAt, e.now()),
+			NextRunAt: standing.DueAt(), IsLate: isLate(d.Dataset, standing.LastSuccessAt, rd.Clock.Now().UTC()),
 			LastSuccessAt: standing.LastSuccessAt, LastRun: standing.Last, ActiveRun: standing.active,
 		}
-		for _, stream := range s.StreamsOf(d.Name) {
+		for _, stream := range d.Streams {
 			datasets[i].StreamIDs = append(datasets[i].StreamIDs, stream.Name)
 		}
 	}
@@ -74,23 +75,23 @@ func (e *Engine) Datasets(ctx context.Context, names ...string) ([]run.Dataset, 
 func isLate(d *config.Dataset, lastSuccess *time.Time, now time.Time) bool {
 	due := lastSuccess
 	for i := 0; i < 2 && due != nil; i++ {
-		due = nextTime(d.Schedule, d, *due)
+		due = NextTime(d.Schedule, d, *due)
 	}
 	return due != nil && due.Before(now)
 }
 
 // Streams returns how the named streams stand.
-func (e *Engine) Streams(ctx context.Context, names ...string) ([]run.Stream, error) {
-	s := e.setup.Load()
-	standings, err := e.standings(ctx, s, run.Load, names)
+func (rd *Reader) Streams(ctx context.Context, names ...string) ([]run.Stream, error) {
+	s := rd.Setup()
+	standings, err := rd.standings(ctx, s, run.Load, names)
 	if err != nil {
 		return nil, err
 	}
 	streams := make([]run.Stream, len(standings))
 	for i, standing := range standings {
-		c := s.Streams[standing.Name]
+		c := s.Stream(standing.Name)
 		streams[i] = run.Stream{
-			ID: c.Name, DatasetID: c.Dataset, DestinationID: c.Destination, ProviderID: s.provider(c.Dataset), After: c.After,
+			ID: c.Name, DatasetID: c.Dataset, DestinationID: c.Destination, ProviderID: c.Of.Provider(), After: c.After,
 			IsEnabled: c.IsEnabled, IsPaused: standing.Paused, IsWaiting: standing.Waiting,
 			LastSuccessAt: standing.LastSuccessAt, LastRun: standing.Last, ActiveRun: standing.active,
 		}
@@ -98,10 +99,10 @@ func (e *Engine) Streams(ctx context.Context, names ...string) ([]run.Stream, er
 		if b := standing.Breaker; b != nil {
 			stream.IsCircuitBroken, stream.CircuitBrokenAt, stream.CircuitBrokenError = true, &b.Since, b.Cause
 		}
-		if s.probes(standing.Subject) {
+		if Probes(c, standing.Subject) {
 			stream.NextProbeAt = &standing.Breaker.NextProbe
 		}
-		if err := e.addBacklog(ctx, s, stream); err != nil {
+		if err := rd.addBacklog(ctx, c, stream); err != nil {
 			return nil, err
 		}
 	}
@@ -111,42 +112,45 @@ func (e *Engine) Streams(ctx context.Context, names ...string) ([]run.Stream, er
 // backlog is a count with what it was counted from.
 type backlog struct {
 	run.Backlog
-	setup       *setup
+	of          *setup.Stream
 	seq, writes uint64
 	// restUntil keeps counting from taking more than a twentieth of the time
 	// while the count keeps changing.
 	restUntil time.Time
 }
 
-func (e *Engine) addBacklog(ctx context.Context, s *setup, stream *run.Stream) error {
-	dataset, err := e.options.Lake.Dataset(ctx, stream.DatasetID)
+func (rd *Reader) addBacklog(ctx context.Context, c *setup.Stream, stream *run.Stream) error {
+	dataset, err := rd.Lake.Dataset(ctx, c.Of.Key)
 	if err != nil {
 		return err
 	}
-	state, err := e.options.Lake.Stream(ctx, stream.ID)
+	state, err := rd.Lake.Stream(ctx, c.Key)
 	if err != nil {
 		return err
 	}
-	job := e.loadJob(s, stream.ID)
+	job := c.Job()
 	if notice := job.Moved(state); notice != "" {
 		stream.Notices = append(stream.Notices, notice)
 	}
 
-	e.mu.Lock()
-	last := e.backlogs[stream.ID]
-	e.mu.Unlock()
-	started := e.clock.Now()
+	rd.mu.Lock()
+	last := rd.backlogs[stream.ID]
+	rd.mu.Unlock()
+	started := rd.Clock.Now()
 	same, resting := last.seq == dataset.Seq && last.writes == state.Writes, started.Before(last.restUntil)
 	// Time alone makes a record that awaits acknowledgement owed.
-	if last.setup == s && (same && (last.AwaitingAck == 0 || resting) || resting && stream.ActiveRun != nil) {
+	if last.of == c && (same && (last.AwaitingAck == 0 || resting) || resting && stream.ActiveRun != nil) {
 		stream.Backlog = last.Backlog
 		return nil
 	}
 	if stream.Backlog, err = job.Backlog(ctx); err != nil {
 		return err
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.backlogs[stream.ID] = backlog{stream.Backlog, s, dataset.Seq, state.Writes, started.Add(20 * e.clock.Since(started))}
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
+	if rd.backlogs == nil {
+		rd.backlogs = map[string]backlog{}
+	}
+	rd.backlogs[stream.ID] = backlog{stream.Backlog, c, dataset.Seq, state.Writes, started.Add(20 * rd.Clock.Since(started))}
 	return nil
 }

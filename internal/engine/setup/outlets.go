@@ -1,0 +1,70 @@
+package setup
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/outbound/pace"
+)
+
+// Outlet is a destination with the gate that its streams share.
+type Outlet struct {
+	*config.Destination
+	Sender destinations.Destination
+	Gate   *pace.Gate
+}
+
+// Outlet returns the destination of that name.
+func (s *Setup) Outlet(name string) *Outlet { return s.outlets[name] }
+
+func (s *Setup) openOutlets(old *Setup) error {
+	s.outlets = map[string]*Outlet{}
+	for name, d := range s.Config.Destinations {
+		var before *Outlet
+		if old != nil {
+			before = old.outlets[name]
+		}
+		if before != nil && reflect.DeepEqual(before.Destination, d) {
+			s.outlets[name] = before
+			continue
+		}
+		sender, err := s.kit.NewDestination(d)
+		if err != nil {
+			return fmt.Errorf("destination %q: %w", name, err)
+		}
+		s.outlets[name] = &Outlet{d, sender, s.gateFor(d, before)}
+	}
+	return nil
+}
+
+// gateFor lets a destination's limits, and a pause that it asked for, go on
+// holding across a reload.
+func (s *Setup) gateFor(d *config.Destination, before *Outlet) *pace.Gate {
+	if before != nil && limitsOf(before.Destination) == limitsOf(d) {
+		return before.Gate
+	}
+	gate := pace.NewGate(limitsOf(d), s.kit.Clock)
+	if before != nil {
+		gate.Hold(s.kit.Clock.Until(before.Gate.OpensAt()))
+	}
+	return gate
+}
+
+func limitsOf(d *config.Destination) pace.Limits {
+	return pace.Limits{Concurrency: d.MaxConcurrency, RecordsPerMinute: d.MaxRecordsPerMinute, RequestsPerMinute: d.MaxRequestsPerMinute}
+}
+
+// CloseUnlessIn releases the connections of the outlets that next does not keep.
+// Either setup may be nil.
+func (s *Setup) CloseUnlessIn(next *Setup) {
+	if s == nil {
+		return
+	}
+	for name, o := range s.outlets {
+		if next == nil || next.outlets[name] != o {
+			_ = o.Sender.Close() // Only idle connections are lost.
+		}
+	}
+}
