@@ -42,6 +42,9 @@ type Request struct {
 	Since *Bound
 	// Token is the last Result.Token, or empty if the dataset must be read.
 	Token string
+	// Named lists the other columns that the config names. A source gives those
+	// that it has, even if it would leave them out unasked.
+	Named []string
 }
 
 // Bound is a position in a cursor column.
@@ -64,6 +67,9 @@ type Result struct {
 	// Unchanged is true if the content is still that of Request.Token. No
 	// rows were given.
 	Unchanged bool
+	// Notice tells the user what they should know of the read, such as why the
+	// rows may not be all that they expect. Each line is shown as one notice.
+	Notice string
 }
 
 // Description is what a source knows of a dataset without reading it.
@@ -71,6 +77,8 @@ type Description struct {
 	Columns []schemas.Column
 	// Key names the primary key's columns, if the source declares one.
 	Key []string
+	// Notice is the Result.Notice of a read, as far as it is known before one.
+	Notice string
 }
 
 // Sink takes the rows of one read. It keeps none of the slices it is given.

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/waybill/waybill/extract"
@@ -14,110 +13,84 @@ import (
 	"github.com/waybill/waybill/schemas"
 )
 
-// plan is what to select from and how to read it.
-type plan struct {
-	from    string
-	key     []string
-	columns []schemas.Column
-	types   []*columnType
-}
+type (
+	column = sqlsource.Column[*columnType]
+	plan   = sqlsource.Plan[*columnType]
+)
 
 // merging matches the engines whose rows depend on how far merges have come,
 // unless they are read with FINAL.
 var merging = regexp.MustCompile(`(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree$`)
 
-func (s *session) plan(ctx context.Context, target sqlsource.Target) (*plan, error) {
+func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan, error) {
 	// The line break ends a // comment, which only ClickHouse has.
-	p := &plan{from: "(" + target.SQL + "\n)"}
-	described, key := p.from, ""
-	if target.Table != "" {
-		schema, _ := sqlsource.Split(target.Table)
-		tables, err := s.tables(ctx, schema)
-		if err != nil {
-			return nil, err
-		}
-		table, err := sqlsource.Find(tables, target.Table)
-		if err != nil {
-			return nil, err
-		}
-		described = dialect.Quote(table.Schema, table.Name)
-		p.from = described
-		rows, err := s.strings(ctx, "SELECT engine, primary_key FROM system.tables WHERE database = ? AND name = ?", table.Schema, table.Name)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rows {
-			if key = row[1]; merging.MatchString(row[0]) {
-				p.from += " FINAL"
-			}
-		}
+	described := "(" + relation.SQL + "\n)"
+	if relation.IsTable() {
+		described = relation.From
 	}
-	rows, err := s.strings(ctx, "DESCRIBE TABLE "+described)
-	if err != nil {
-		return nil, err
+	columns, err := s.columns(ctx, described)
+	p := plan{From: described, Columns: columns}
+	if err != nil || !relation.IsTable() {
+		return p, err
 	}
-	for _, row := range rows {
-		if name, declared, origin := row[0], row[1], row[2]; origin != "EPHEMERAL" {
-			t := parseType(declared)
-			p.columns, p.types = append(p.columns, schemas.Column{Name: name, Type: t.kind}), append(p.types, t)
-		}
+	rows, err := s.strings(ctx, "SELECT engine FROM system.tables WHERE database = ? AND name = ?", relation.Table.Schema, relation.Table.Name)
+	if len(rows) > 0 && merging.MatchString(rows[0][0]) {
+		p.From += " FINAL"
 	}
-	p.key = p.keyColumns(key)
-	return p, nil
+	return p, err
 }
 
-// keyColumns returns nil for a key that is more than a list of columns.
-func (p *plan) keyColumns(expression string) []string {
+// columns selects each by name, since * leaves out the MATERIALIZED and ALIAS ones.
+func (s *session) columns(ctx context.Context, from string) (columns []column, err error) {
+	rows, err := s.strings(ctx, "DESCRIBE TABLE "+from)
+	for _, row := range rows {
+		name, t, origin := row[0], parseType(row[1]), row[2]
+		if origin == "EPHEMERAL" {
+			continue
+		}
+		c := column{Name: name, Select: dialect.Quote(name), Type: sqlsource.Type[*columnType]{Kind: t.kind, Codec: t, Since: t.since}}
+		if t.printed {
+			c.Select = "toJSONString(" + c.Select + ")"
+		}
+		columns = append(columns, c)
+	}
+	return columns, err
+}
+
+// Key returns nil for a key that is more than a list of columns.
+func (s *session) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {
+	rows, err := s.strings(ctx, "SELECT primary_key FROM system.tables WHERE database = ? AND name = ?", table.Schema, table.Name)
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	columns, err := s.columns(ctx, dialect.Quote(table.Schema, table.Name))
 	var key []string
-	for _, part := range splitArguments(expression) {
+	for _, part := range splitArguments(rows[0][0]) {
 		name, rest := cutName(part)
-		if rest != "" || !slices.ContainsFunc(p.columns, func(c schemas.Column) bool { return c.Name == name }) {
-			return nil
+		if rest != "" || !slices.ContainsFunc(columns, func(c column) bool { return c.Name == name }) {
+			return nil, err
 		}
 		key = append(key, name)
 	}
-	return key
+	return key, err
 }
 
-func (p *plan) printsJSON() bool {
-	return slices.ContainsFunc(p.types, func(t *columnType) bool { return t.printed })
-}
-
-// query names every column, since * leaves out the MATERIALIZED and ALIAS ones.
-func (p *plan) query() string {
-	selected := make([]string, len(p.columns))
-	for i, column := range p.columns {
-		if selected[i] = dialect.Quote(column.Name); p.types[i].printed {
-			selected[i] = "toJSONString(" + selected[i] + ")"
-		}
-	}
-	return "SELECT " + strings.Join(selected, ", ") + " FROM " + p.from
-}
-
-// bound returns a WHERE clause, or nothing if the bound cannot be applied. The
-// bound is written as a number: given any argument, the driver would take each
-// ? in a user's query for a placeholder.
-func (p *plan) bound(since *extract.Bound) string {
-	i := sqlsource.Cursor(p.columns, since)
-	if i < 0 {
-		return ""
-	}
+func (t *columnType) since(column string, bound extract.Bound) string {
 	var value string
-	switch at, kind := since.Time.UTC(), p.columns[i].Type; {
-	case since.IsNumber && kind == schemas.Integer:
-		value = strconv.FormatInt(since.Number, 10)
-	case since.IsNumber, at.Year() < 1971, at.Year() > 2105: // past these, the conversions wrap round
+	switch at := bound.Time.UTC(); {
+	case bound.IsNumber && t.kind == schemas.Integer:
+		value = strconv.FormatInt(bound.Number, 10)
+	case bound.IsNumber, at.Year() < 1971, at.Year() > 2105: // past these, the conversions wrap round
 		return ""
-	case kind == schemas.Timestamp:
+	case t.kind == schemas.Timestamp:
 		value = fmt.Sprintf("toDateTime(%d)", at.Unix()) // rounded down to the second
-	case kind == schemas.Date:
+	case t.kind == schemas.Date:
 		value = "toDate('" + at.Format(time.DateOnly) + "')"
 	default:
 		return ""
 	}
-	name := dialect.Quote(p.columns[i].Name)
-	if !p.types[i].nullable {
-		return " WHERE " + name + " >= " + value
+	if !t.nullable {
+		return column + " >= " + value
 	}
-	return fmt.Sprintf(" WHERE ifNull(%s >= %s, 1)", name, value)
+	return fmt.Sprintf("ifNull(%s >= %s, 1)", column, value)
 }

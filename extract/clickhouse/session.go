@@ -41,9 +41,7 @@ func parseURL(raw string) (*clickhouse.Options, error) {
 
 // session is one connection and the settings under which it reads.
 type session struct {
-	conn   driver.Conn
-	cancel context.CancelCauseFunc
-	unlink func() bool
+	conn driver.Conn
 	// current holds the server's values of the settings that matter to us.
 	current map[string]string
 	// inURL holds the settings that the user chose.
@@ -66,28 +64,34 @@ var (
 	}
 )
 
-// connect also returns the context to query under. It ends with the given one
-// but has no deadline: drivers have sent that as max_execution_time, which a
-// user with readonly = 1 may not set.
-func connect(parent context.Context, url string) (context.Context, *session, error) {
-	options, err := parseURL(url)
+func (o Options) connect(ctx context.Context) (sqlsource.Session[*columnType], error) {
+	options, err := parseURL(o.URL)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	s := &session{inURL: options.Settings}
 	if s.conn, err = clickhouse.Open(options); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	s.cancel, s.unlink = cancel, context.AfterFunc(parent, func() { cancel(context.Cause(parent)) })
-	timer := time.AfterFunc(options.DialTimeout, func() { cancel(fmt.Errorf("no answer within %s", options.DialTimeout)) })
-	defer timer.Stop()
+	ctx, cancel := context.WithTimeoutCause(ctx, options.DialTimeout, fmt.Errorf("no answer within %s: %w", options.DialTimeout, context.DeadlineExceeded))
+	defer cancel()
 	if err := s.readSettings(ctx); err != nil {
-		err = cmp.Or(context.Cause(ctx), withoutRequestURL(err))
-		s.close()
-		return nil, nil, fmt.Errorf("connecting to %s: %w", strings.Join(options.Addr, ", "), err)
+		s.Close()
+		return nil, fmt.Errorf("connecting to %s: %w", strings.Join(options.Addr, ", "), cmp.Or(context.Cause(ctx), withoutRequestURL(err)))
 	}
-	return ctx, s, nil
+	return s, nil
+}
+
+// withoutDeadline returns a context that ends with the given one but shows no
+// deadline: drivers have sent that as max_execution_time, which a user with
+// readonly = 1 may not set.
+func withoutDeadline(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	unlink := context.AfterFunc(parent, func() { cancel(context.Cause(parent)) })
+	return ctx, func() {
+		unlink()
+		cancel(nil)
+	}
 }
 
 // withoutRequestURL drops the long URL that net/http puts before a cause.
@@ -99,6 +103,8 @@ func withoutRequestURL(err error) error {
 }
 
 func (s *session) readSettings(ctx context.Context) error {
+	ctx, cancel := withoutDeadline(ctx)
+	defer cancel()
 	// In one row, which the settings that cut results short leave whole.
 	wanted := slices.AppendSeq(slices.AppendSeq([]string{"readonly"}, maps.Keys(whole)), maps.Keys(printing))
 	var pairs []string
@@ -121,7 +127,7 @@ func (s *session) readSettings(ctx context.Context) error {
 }
 
 // configured returns the context for a query on the user's data.
-func (s *session) configured(ctx context.Context, printsJSON bool) context.Context {
+func (s *session) configured(ctx context.Context, printsJSON bool) (context.Context, context.CancelFunc) {
 	settings := clickhouse.Settings{}
 	pin := func(wanted map[string]string) {
 		for name, want := range wanted {
@@ -150,19 +156,18 @@ func (s *session) configured(ctx context.Context, printsJSON bool) context.Conte
 			settings["max_block_size"] = 4096 // rows; several blocks are in memory at once
 		}
 	}
+	ctx, cancel := withoutDeadline(ctx)
 	// A Date is midnight in this location, and some zones skip a midnight.
-	return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithUserLocation(time.UTC))
+	return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithUserLocation(time.UTC)), cancel
 }
 
-func (s *session) close() {
-	s.unlink()
-	_ = s.conn.Close()
-	s.cancel(nil)
-}
+func (s *session) Close() { _ = s.conn.Close() }
 
 // strings returns the rows of a small query whose columns are all String.
 func (s *session) strings(ctx context.Context, query string, args ...any) ([][]string, error) {
-	rows, err := s.conn.Query(s.configured(ctx, false), query, args...)
+	ctx, cancel := s.configured(ctx, false)
+	defer cancel()
+	rows, err := s.conn.Query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -181,14 +186,16 @@ func (s *session) strings(ctx context.Context, query string, args ...any) ([][]s
 	return all, rows.Err()
 }
 
-func (s *session) clock(ctx context.Context) (time.Time, error) {
+func (s *session) Clock(ctx context.Context) (time.Time, error) {
+	ctx, cancel := s.configured(ctx, false)
+	defer cancel()
 	var now time.Time
-	err := s.conn.QueryRow(s.configured(ctx, false), "SELECT now()").Scan(&now)
+	err := s.conn.QueryRow(ctx, "SELECT now()").Scan(&now)
 	return now, err
 }
 
-// tables lists the URL's database and the one named.
-func (s *session) tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
+// Tables lists the URL's database and the one named.
+func (s *session) Tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
 	rows, err := s.strings(ctx, `
 		SELECT database, name, currentDatabase() FROM system.tables
 		WHERE (database = currentDatabase() OR lowerUTF8(database) = lowerUTF8(?)) AND name NOT LIKE '.inner%'`, schema)

@@ -3,10 +3,8 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"strings"
 	"time"
 
@@ -22,10 +20,11 @@ type session struct {
 	socket  net.Conn
 	now     time.Time // in the server's zone
 	mariaDB bool
+	json    []string // the planned table's columns that hold JSON though their type is text
 }
 
-func connect(ctx context.Context, url string) (*session, error) {
-	config, err := parseURL(url)
+func (o Options) connect(ctx context.Context) (sqlsource.Session[sqlsource.Encoder], error) {
+	config, err := parseURL(o.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +45,7 @@ func connect(ctx context.Context, url string) (*session, error) {
 		err = s.begin(ctx)
 	}
 	if err != nil {
-		s.close()
+		s.Close()
 		return nil, fmt.Errorf("connecting to %s: %w", config.Addr, err)
 	}
 	return s, nil
@@ -78,18 +77,18 @@ func (s *session) begin(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) hangUp() { _ = s.socket.Close() }
+func (s *session) Clock(context.Context) (time.Time, error) { return s.now, nil }
 
-func (s *session) close() {
+func (s *session) Close() {
 	if s.conn != nil {
 		_ = s.conn.Close()
 	}
 	_ = s.db.Close()
 }
 
-// tables lists the URL's database and the one named. If the URL names none, it
+// Tables lists the URL's database and the one named. If the URL names none, it
 // lists all but the system's.
-func (s *session) tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
+func (s *session) Tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
 	rows, err := sqlsource.Strings(ctx, s.conn, `
 		SELECT table_schema, table_name, CAST(table_schema AS BINARY) <=> CAST(DATABASE() AS BINARY)
 		FROM information_schema.tables
@@ -102,7 +101,7 @@ func (s *session) tables(ctx context.Context, schema string) ([]sqlsource.Table,
 	return tables, err
 }
 
-func (s *session) primaryKey(ctx context.Context, table sqlsource.Table) ([]string, error) {
+func (s *session) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {
 	rows, err := sqlsource.Strings(ctx, s.conn, `
 		SELECT column_name FROM information_schema.statistics
 		WHERE table_schema = ? AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index`, table.Schema, table.Name)
@@ -111,26 +110,4 @@ func (s *session) primaryKey(ctx context.Context, table sqlsource.Table) ([]stri
 		key = append(key, row[0])
 	}
 	return key, err
-}
-
-var jsonCheck = regexp.MustCompile("(?m)^  [`\"](.+)[`\"] longtext .* CHECK \\(json_valid\\([`\"].+[`\"]\\)\\)")
-
-// jsonColumns finds MariaDB's JSON columns, which are text with a check. Its
-// catalog hides checks from a user who may only SELECT; SHOW CREATE does not.
-func (s *session) jsonColumns(ctx context.Context, table sqlsource.Table) ([]string, error) {
-	if !s.mariaDB {
-		return nil, nil
-	}
-	rows, err := sqlsource.Strings(ctx, s.conn, "SHOW CREATE TABLE "+dialect.Quote(table.Schema, table.Name))
-	// Denied for a view without SHOW VIEW; a view has no checks.
-	if denied, ok := errors.AsType[*mysql.MySQLError](err); ok && denied.Number == 1142 {
-		return nil, nil
-	}
-	var columns []string
-	for _, row := range rows {
-		for _, match := range jsonCheck.FindAllStringSubmatch(row[1], -1) {
-			columns = append(columns, strings.ReplaceAll(match[1], "``", "`"))
-		}
-	}
-	return columns, err
 }

@@ -7,33 +7,49 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 	"github.com/waybill/waybill/schemas"
 )
 
-// codec returns how a type, as the driver names it, is read.
-func codec(typeName string) (schemas.Type, sqlsource.Encoder) {
-	switch strings.TrimPrefix(typeName, "UNSIGNED ") {
-	case "TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT", "YEAR":
-		return schemas.Integer, appendNumber
-	case "DECIMAL", "FLOAT", "DOUBLE":
-		return schemas.Number, appendNumber
+// typeNamed returns how a type, as the driver names it, is read.
+func typeNamed(name string) columnType {
+	switch strings.TrimPrefix(name, "UNSIGNED ") {
+	case "TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT":
+		return columnType{Kind: schemas.Integer, Codec: appendNumber, Since: sqlsource.SinceNumber}
+	case "YEAR":
+		return columnType{Kind: schemas.Integer, Codec: appendNumber}
+	case "DECIMAL":
+		return columnType{Kind: schemas.Number, Codec: appendNumber, Since: sqlsource.SinceNumber}
+	case "FLOAT", "DOUBLE":
+		return columnType{Kind: schemas.Number, Codec: appendNumber}
 	case "BIT":
-		return schemas.Integer, fromBytes(appendBits)
+		return columnType{Kind: schemas.Integer, Codec: fromBytes(appendBits), Since: sqlsource.SinceNumber}
 	case "DATE":
-		return schemas.Date, fromBytes(appendMoment(""))
+		return columnType{Kind: schemas.Date, Codec: fromBytes(appendMoment("")), Since: sinceTime(time.DateOnly, "0001-01-01")}
 	case "DATETIME":
-		return schemas.Timestamp, fromBytes(appendMoment(""))
+		return columnType{Kind: schemas.Timestamp, Codec: fromBytes(appendMoment("")), Since: sinceTime(sqlsource.Microseconds, "0001-01-01")}
 	case "TIMESTAMP":
-		return schemas.Timestamp, fromBytes(appendMoment("Z"))
+		return columnType{Kind: schemas.Timestamp, Codec: fromBytes(appendMoment("Z")), Since: sinceTime(sqlsource.Microseconds, "1970-01-01 00:00:01")}
 	case "TIME":
-		return schemas.String, fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, trimFraction(text)), nil })
+		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, trimFraction(text)), nil })}
 	case "JSON":
-		return schemas.JSON, fromBytes(schemas.AppendJSON)
+		return columnType{Kind: schemas.JSON, Codec: fromBytes(schemas.AppendJSON)}
 	case "BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB", "GEOMETRY", "VECTOR":
-		return schemas.String, fromBytes(func(dst, data []byte) ([]byte, error) { return schemas.AppendBytes(dst, data), nil })
+		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, data []byte) ([]byte, error) { return schemas.AppendBytes(dst, data), nil })}
 	default:
-		return schemas.String, fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, text), nil })
+		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, text), nil })}
+	}
+}
+
+// sinceTime also takes zero dates, which are null to us and sort below the
+// type's first real value.
+func sinceTime(layout, first string) sqlsource.Since {
+	return func(column string, bound extract.Bound) string {
+		if bound.IsNumber {
+			return ""
+		}
+		return fmt.Sprintf("%s OR %s < '%s'", sqlsource.SinceTime("'%s'", layout)(column, bound), column, first)
 	}
 }
 

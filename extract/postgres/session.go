@@ -75,9 +75,9 @@ func withoutURL(err error, raw string, isURL bool) error {
 	return parse
 }
 
-func connect(ctx context.Context, url string) (*session, error) {
+func (o Options) connect(ctx context.Context) (sqlsource.Session[reader], error) {
 	// Parsed each time, so that renewed certificates and password files are read.
-	config, err := parseURL(url)
+	config, err := parseURL(o.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func connect(ctx context.Context, url string) (*session, error) {
 	s := &session{conn: conn, codecs: map[uint32]codec{}}
 	results, err := conn.Exec(ctx, begin).ReadAll()
 	if err != nil {
-		s.close()
+		s.Close()
 		return nil, fmt.Errorf("starting a read-only transaction: %w", err)
 	}
 	row := results[len(results)-1].Rows[0]
@@ -103,7 +103,9 @@ func integer(text []byte) int64 {
 	return n
 }
 
-func (s *session) close() {
+func (s *session) Clock(context.Context) (time.Time, error) { return s.now, nil }
+
+func (s *session) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if !s.conn.IsClosed() && !s.conn.IsBusy() {
@@ -131,8 +133,8 @@ func (s *session) query(ctx context.Context, sql, param string) ([][][]byte, err
 	return result.Rows, result.Err
 }
 
-// tables leaves out the system's schemas, but for the one named.
-func (s *session) tables(ctx context.Context, partitions bool, schema string) ([]sqlsource.Table, error) {
+// Tables leaves out the system's schemas, but for the one named.
+func (s *session) Tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
 	rows, err := s.query(ctx, `
 		SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relispartition
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -140,19 +142,17 @@ func (s *session) tables(ctx context.Context, partitions bool, schema string) ([
 		  AND (n.nspname !~ '^(pg_|information_schema$)' OR n.nspname::text = $1)`, schema)
 	var tables []sqlsource.Table
 	for _, row := range rows {
-		if partitions || string(row[3]) == "f" {
-			tables = append(tables, sqlsource.Table{Schema: string(row[0]), Name: string(row[1]), Visible: string(row[2]) == "t"})
-		}
+		tables = append(tables, sqlsource.Table{Schema: string(row[0]), Name: string(row[1]), Visible: string(row[2]) == "t", Unlisted: string(row[3]) == "t"})
 	}
 	return tables, err
 }
 
-func (s *session) primaryKey(ctx context.Context, table string) ([]string, error) {
+func (s *session) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {
 	rows, err := s.query(ctx, `
 		SELECT a.attname
 		FROM pg_constraint c JOIN pg_attribute a ON a.attrelid = c.conrelid AND a.attnum = ANY (c.conkey)
 		WHERE c.conrelid = $1::regclass AND c.contype = 'p'
-		ORDER BY array_position(c.conkey, a.attnum)`, table)
+		ORDER BY array_position(c.conkey, a.attnum)`, dialect.Quote(table.Schema, table.Name))
 	var key []string
 	for _, row := range rows {
 		key = append(key, string(row[0]))

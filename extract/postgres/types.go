@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/waybill/waybill/extract/internal/sqlsource"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -43,6 +45,29 @@ var builtin = map[uint32]codec{
 	pgtype.TimestampOID:   {schemas.Timestamp, textTimestamp(false), binaryTimestamp(false)},
 	pgtype.TimestamptzOID: {schemas.Timestamp, textTimestamp(true), binaryTimestamp(true)},
 	pgtype.RecordOID:      {schemas.JSON, textRecord, nil},
+}
+
+// cursors lists the types, beside integers, by which the server can leave out
+// rows.
+var cursors = map[uint32]sqlsource.Since{
+	pgtype.NumericOID:     sqlsource.SinceNumber,
+	pgtype.DateOID:        sqlsource.SinceTime("'%s'::date", time.DateOnly),
+	pgtype.TimestampOID:   sqlsource.SinceTime("'%s'::timestamp", sqlsource.Microseconds),
+	pgtype.TimestamptzOID: sqlsource.SinceTime("'%s+00'::timestamptz", sqlsource.Microseconds),
+}
+
+// reader reads a column that has the type oid.
+type reader struct {
+	codec
+	oid uint32
+}
+
+func typeOf(oid uint32, c codec) sqlsource.Type[reader] {
+	t := sqlsource.Type[reader]{Kind: c.kind, Codec: reader{c, oid}, Since: cursors[oid]}
+	if c.kind == schemas.Integer && oid != pgtype.OIDOID { // An oid takes a bound below zero for a high one.
+		t.Since = sqlsource.SinceNumber
+	}
+	return t
 }
 
 func (s *session) codec(ctx context.Context, oid uint32) (codec, error) {

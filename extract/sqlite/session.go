@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -10,11 +11,13 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"time"
 
 	"modernc.org/libc"
 	_ "modernc.org/sqlite" // registers the driver
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 )
 
@@ -46,7 +49,8 @@ type session struct {
 	tables []sqlsource.Table
 }
 
-func open(ctx context.Context, path string) (*session, error) {
+func (f file) open(ctx context.Context) (sqlsource.Session[sqlsource.Encoder], error) {
+	path := string(f)
 	// SQLite's own error names neither the file nor the cause.
 	if info, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("%w; check the source's url", err)
@@ -67,7 +71,7 @@ func open(ctx context.Context, path string) (*session, error) {
 		err = s.begin(ctx)
 	}
 	if err != nil {
-		s.close()
+		s.Close()
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
 	return s, nil
@@ -82,6 +86,42 @@ func (s *session) begin(ctx context.Context) error {
 		s.tables = append(s.tables, sqlsource.Table{Schema: "main", Name: row[0], Visible: true})
 	}
 	return err
+}
+
+// Clock reports none: a file has no clock but this machine's.
+func (s *session) Clock(context.Context) (time.Time, error) { return time.Time{}, nil }
+
+func (s *session) Tables(context.Context, string) ([]sqlsource.Table, error) { return s.tables, nil }
+
+func (s *session) Key(ctx context.Context, table sqlsource.Table) (key []string, err error) {
+	rows, err := sqlsource.Strings(ctx, s.conn, "SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", table.Name)
+	for _, row := range rows {
+		key = append(key, row[0])
+	}
+	return key, err
+}
+
+func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (sqlsource.Plan[sqlsource.Encoder], error) {
+	columns, err := sqlsource.Probe(ctx, s.conn, relation.From, typeOf)
+	// A unary plus hides the declared type, by which the driver would parse
+	// text into times and forget whether they had a zone.
+	for i, column := range columns {
+		columns[i].Select = "+" + dialect.Quote(column.Name)
+	}
+	return sqlsource.Plan[sqlsource.Encoder]{Columns: columns}, err
+}
+
+func (s *session) Copy(ctx context.Context, statement string, columns []sqlsource.Column[sqlsource.Encoder], sink extract.Sink) error {
+	defer s.interruptOn(ctx)()
+	rows, err := s.conn.QueryContext(ctx, statement) //nolint:rowserrcheck // Copy checks it.
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	if err := sqlsource.Copy(rows, columns, sink); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
 }
 
 // interruptOn stops a running statement when ctx ends, until stop is called.
@@ -111,7 +151,7 @@ func (s *session) interruptOn(ctx context.Context) (stop func()) {
 	}
 }
 
-func (s *session) close() {
+func (s *session) Close() {
 	if s.conn != nil {
 		_ = s.conn.Close()
 	}

@@ -1,14 +1,42 @@
 package sqlite
 
 import (
+	"database/sql"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 	"github.com/waybill/waybill/schemas"
 )
+
+// typeOf's cursors leave out only what is surely below the bound, since any
+// column may hold any value.
+func typeOf(column *sql.ColumnType) sqlsource.Type[sqlsource.Encoder] {
+	kind := kindOf(column.DatabaseTypeName())
+	t := sqlsource.Type[sqlsource.Encoder]{Kind: kind, Codec: encoder(kind)}
+	switch kind {
+	case schemas.Integer:
+		t.Since = sqlsource.SinceNumber // Text and blobs sort above every number.
+	case schemas.Date, schemas.Timestamp, schemas.String:
+		t.Since = sinceText
+	default:
+	}
+	return t
+}
+
+// sinceText goes through julianday, which reads ISO 8601 with a T or a space
+// and with any offset, which text does not sort by. It is null for other spellings.
+func sinceText(column string, bound extract.Bound) string {
+	if bound.IsNumber {
+		return ""
+	}
+	at := bound.Time.UTC()
+	return fmt.Sprintf(`(%[1]s GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'
+		AND julianday(%[1]s) < julianday(iif(length(%[1]s) = 10, '%[2]s', '%[3]s'))) IS NOT 1`, column, at.Format(time.DateOnly), at.Format(time.DateTime))
+}
 
 // kindOf reads a declared type by the words in it, as SQLite does.
 func kindOf(declared string) schemas.Type {

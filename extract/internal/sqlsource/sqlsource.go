@@ -1,57 +1,35 @@
-// Package sqlsource holds what the database sources share: finding a table,
-// preparing a user's query, and handing rows to a sink.
+// Package sqlsource is the one source behind every database. It finds the
+// table, writes the statement and applies the cursor; a vendor supplies a
+// [Dialect], a table of [Type]s and a [Session].
 package sqlsource
 
 import (
 	"errors"
 	"strings"
 	"time"
-
-	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/internal/transform/names"
-	"github.com/waybill/waybill/schemas"
 )
 
 // ConnectTimeout bounds connecting and logging in, unless the URL sets another.
 const ConnectTimeout = 15 * time.Second
 
-// Target is what a dataset reads. Exactly one field is set.
-type Target struct {
-	// Table is spelled as the user typed it.
-	Table string
-	// SQL is one statement with nothing after it, so that it can be a subquery.
-	SQL string
+// target is what a dataset reads. Exactly one field is set.
+type target struct {
+	// table is spelled as the user typed it.
+	table string
+	// sql is one statement with nothing after it, so that it can be a subquery.
+	sql string
 }
 
-// NewTarget checks a dataset's table and sql keys.
-func NewTarget(dialect Dialect, table, sql string) (Target, error) {
+func newTarget(dialect Dialect, table, sql string) (target, error) {
 	table, sql = strings.TrimSpace(table), strings.TrimSpace(sql)
 	if (table == "") == (sql == "") {
-		return Target{}, errors.New("set either table or sql, and not both")
+		return target{}, errors.New("set either table or sql, and not both")
 	}
 	if table != "" {
-		return Target{Table: table}, nil
+		return target{table: table}, nil
 	}
 	sql, err := dialect.statement(sql)
-	return Target{SQL: sql}, err
-}
-
-// Subquery makes a statement fit a FROM clause.
-func Subquery(sql string) string {
-	return "(" + sql + ") AS waybill"
-}
-
-// Cursor returns the index of the bound's column, or -1 if there is no bound,
-// no such column, or a time that SQL cannot spell.
-func Cursor(columns []schemas.Column, since *extract.Bound) int {
-	if since == nil || !since.IsNumber && (since.Time.Year() < 1 || since.Time.Year() > 9999) {
-		return -1
-	}
-	known := make([]string, len(columns))
-	for i, column := range columns {
-		known[i] = column.Name
-	}
-	return names.Index(known, since.Column)
+	return target{sql: sql}, err
 }
 
 // ErrURL stands in for a parser's own error, which may quote the password.

@@ -34,11 +34,11 @@ func TestStatementEndsBeforeItsTail(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	tables := []Table{
-		{"public", "users", true},
-		{"public", "Users", true},
-		{"sales", "users", false},
-		{"sales", "orders", false},
-		{"public", "v1.2", true},
+		{Schema: "public", Name: "users", Visible: true},
+		{Schema: "public", Name: "Users", Visible: true},
+		{Schema: "sales", Name: "users", Visible: false},
+		{Schema: "sales", Name: "orders", Visible: false},
+		{Schema: "public", Name: "v1.2", Visible: true},
 	}
 	for typed, want := range map[string]string{
 		"users":             "users",

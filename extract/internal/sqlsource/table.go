@@ -14,6 +14,8 @@ type Table struct {
 	Schema, Name string
 	// Visible is true if the name alone reaches the table.
 	Visible bool
+	// Unlisted is true for one that can be read but is not offered, such as a partition.
+	Unlisted bool
 }
 
 // String spells the table so that Find finds it.
