@@ -6,9 +6,13 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/jonboulle/clockwork"
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
@@ -27,6 +31,8 @@ type Job struct {
 	Options run.ExtractOptions
 	// Now is when the extract starts.
 	Now time.Time
+	// Clock times a read's silence; nil is the real one.
+	Clock clockwork.Clock
 	// Progress, if not nil, is called now and then during the read.
 	Progress func(run.Counts)
 	// Instead, if not nil, is given the changes in place of their commit.
@@ -53,10 +59,11 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	result, err := j.Source.Read(ctx, j.request(last), rows)
-	if err = rows.end(err); err != nil {
+	result, err := j.read(ctx, j.request(last), rows)
+	if err != nil {
 		return report, err
 	}
+	report.Notices = slices.AppendSeq(report.Notices, strings.FieldsFuncSeq(result.Notice, func(r rune) bool { return r == '\n' }))
 
 	next := last.Reading
 	next.Restored = false
@@ -102,8 +109,16 @@ func (j *Job) commit(ctx context.Context, stage lake.Stage, reading lake.Reading
 	return stage.Commit(ctx, reading)
 }
 
+// fullRequest asks for every row.
+func (j *Job) fullRequest() Request {
+	d := j.Dataset
+	named := slices.AppendSeq([]string{d.CursorColumn(), d.IsDeletedColumn}, maps.Keys(d.Columns))
+	slices.Sort(named)
+	return Request{Key: d.PrimaryKey, Named: slices.DeleteFunc(named, func(name string) bool { return name == "" })}
+}
+
 func (j *Job) request(last lake.Dataset) Request {
-	request := Request{Key: j.Dataset.PrimaryKey}
+	request := j.fullRequest()
 	if j.Options.Full || j.Options.Rekey || last.Fingerprint != j.fingerprint() {
 		return request
 	}
@@ -167,21 +182,28 @@ func withoutPassword(address string) string {
 // Check tries the source and returns its columns, or the error that an
 // extract would meet before its first row.
 func (j *Job) Check(ctx context.Context) ([]schemas.Column, error) {
-	description, err := j.Source.Describe(ctx, Request{Key: j.Dataset.PrimaryKey})
+	description, err := j.Describe(ctx)
+	return description.Columns, err
+}
+
+// Describe is Check with all that the source says of the dataset.
+func (j *Job) Describe(ctx context.Context) (Description, error) {
+	description, err := j.Source.Describe(ctx, j.fullRequest())
 	if err != nil {
-		return nil, run.Errorf(run.BlameSource, run.CodeSourceError, "%s: dataset %q: %v", j.at(), j.Dataset.Name, err)
+		return Description{}, run.Errorf(run.BlameSource, run.CodeSourceError, "%s: dataset %q: %v", j.at(), j.Dataset.Name, err)
 	}
 	if len(description.Columns) == 0 {
-		return nil, nil
+		return description, nil
 	}
 	rows, err := newSink(ctx, j, nil, nil)
 	if err == nil {
 		err = rows.Begin(Part{Columns: description.Columns})
 	}
 	if err != nil {
-		return nil, err
+		return Description{}, err
 	}
-	return rows.columns, nil
+	description.Columns = rows.columns
+	return description, nil
 }
 
 // at returns the file and line of one of the dataset's keys.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"github.com/bmatcuk/doublestar/v4"
+	"strings"
 	"time"
 
 	"github.com/waybill/waybill/internal/config/schedule"
@@ -19,19 +20,23 @@ type Dataset struct {
 	// Type is dimension or fact.
 	Type string `yaml:"type" default:"dimension" enum:"dimension,fact" doc:"whether rows can change, or are only added"`
 
-	PrimaryKey         Names                   `yaml:"primary_key_column" required:"true" doc:"the column, or list of columns, that identifies a record"`
-	LastModifiedColumn string                  `yaml:"last_modified_column" doc:"the cursor of a dimension: when a row last changed"`
-	CreatedAtColumn    string                  `yaml:"created_at_column" doc:"the cursor of a fact: when a row was added"`
-	Lookback           time.Duration           `yaml:"lookback" default:"5m" doc:"how far behind the cursor each read starts"`
-	IsDeletedColumn    string                  `yaml:"is_deleted_column" doc:"the boolean column that marks a row as deleted"`
-	DetectDeletes      bool                    `yaml:"detect_deletes" doc:"whether a row missing from a full read is deleted"`
-	MaxDeletes         DeleteLimit             `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
-	Columns            map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
+	PrimaryKey         Names         `yaml:"primary_key_column" required:"true" doc:"the column, or list of columns, that identifies a record"`
+	LastModifiedColumn string        `yaml:"last_modified_column" doc:"the cursor of a dimension: when a row last changed"`
+	CreatedAtColumn    string        `yaml:"created_at_column" doc:"the cursor of a fact: when a row was added"`
+	Lookback           time.Duration `yaml:"lookback" default:"5m" or:"count" doc:"how far behind the cursor each read starts: a time, or a count for a cursor that is a number"`
+	// LookbackCount is a lookback that was written as a plain number.
+	LookbackCount   int64                   `yaml:"-"`
+	IsDeletedColumn string                  `yaml:"is_deleted_column" doc:"the boolean column that marks a row as deleted"`
+	DetectDeletes   bool                    `yaml:"detect_deletes" doc:"whether a row missing from a full read is deleted"`
+	MaxDeletes      DeleteLimit             `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
+	Columns         map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
 
-	Schedule         string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
-	FullSchedule     string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
-	Timezone         string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
-	Timeout          time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
+	Schedule     string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
+	FullSchedule string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
+	Timezone     string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
+	Timeout      time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
+	// IdleTimeout is zero if absent: a read may then be silent for as long as its database answers.
+	IdleTimeout      time.Duration `yaml:"idle_timeout" min:"1" doc:"the longest that a read may stay silent"`
 	MaxFailedRecords int           `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed rows that halts an extract"`
 
 	// Files is all or latest.
@@ -109,6 +114,10 @@ func (l *loader) checkColumns(n *node, d *Dataset) {
 }
 
 func (l *loader) checkCursor(n *node, d *Dataset) {
+	if lookback := n.get("lookback"); lookback.ok() && isCount(lookback.text) {
+		count, _ := parseCount(strings.TrimSpace(lookback.text))
+		d.LookbackCount = int64(count)
+	}
 	switch d.Type {
 	case "fact":
 		l.refuse(n, "a fact's rows never change; use created_at_column, or type: dimension", "last_modified_column")

@@ -35,7 +35,9 @@ func (l *loader) decodeScalar(n *node, v reflect.Value, tag reflect.StructTag) {
 	var err error
 	switch into := v.Addr().Interface().(type) {
 	case *time.Duration:
-		*into, err = parseDuration(text)
+		if tag.Get("or") != "count" || !isCount(text) { // The resource's check takes the count.
+			*into, err = parseDuration(text)
+		}
 	case *ByteSize:
 		*into, err = parseByteSize(text)
 	case *DeleteLimit:
@@ -94,6 +96,11 @@ func parseCount(text string) (int, error) {
 		return 0, errors.New("a whole number of zero or more; write digits alone, like 1000")
 	}
 	return int(count), nil
+}
+
+func isCount(text string) bool {
+	_, err := parseCount(strings.TrimSpace(text))
+	return err == nil
 }
 
 func parseBool(text string) (bool, error) {

@@ -37,7 +37,10 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	}
 	switch t {
 	case reflect.TypeFor[time.Duration]():
-		return orVariable(matching(`^(0|([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+)$`), object{"const": 0})
+		if tag.Get("or") != "count" {
+			count = object{"const": 0}
+		}
+		return orVariable(matching(`^(0|([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+)$`), count)
 	case reflect.TypeFor[ByteSize]():
 		return orVariable(count, matching(`^[0-9.]+ ?([KkMmGg]i?)?[Bb]?$`))
 	case reflect.TypeFor[DeleteLimit]():

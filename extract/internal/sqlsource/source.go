@@ -3,6 +3,8 @@ package sqlsource
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -155,6 +157,19 @@ func (src *source[C]) Read(ctx context.Context, request extract.Request, sink ex
 		return extract.Result{}, err
 	}
 	return extract.Result{Bounded: condition != "", Notice: strings.Join(plan.Notices, "\n")}, nil
+}
+
+// Ping takes a server's refusal, as of one connection too many, for an answer.
+func (src *source[C]) Ping(ctx context.Context) error {
+	s, err := src.Connect(ctx)
+	if err == nil {
+		s.Close()
+		return nil
+	}
+	if _, unanswered := errors.AsType[net.Error](err); unanswered { // A deadline is one too.
+		return err
+	}
+	return nil
 }
 
 func (src *source[C]) plan(ctx context.Context, s Session[C]) (Relation, Plan[C], error) {
