@@ -20,31 +20,54 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports run one way: cmd, pipeline, extract and load, destinations, schemas.
+    # Imports run down this list, as docs/architecture.md has it. Each rule names
+    # a group, and the files that may not import it.
     depguard:
       rules:
+        testkit:
+          files: ["$all", "!$test", "!**/internal/testkit/**", "!**/*test/*.go"]
+          deny: [{pkg: github.com/waybill/waybill/internal/testkit, desc: nothing that ships imports it}]
+        cli:
+          files: ["**/internal/server/**", "**/pipeline/**", "**/internal/engine/**", "**/extract/**", "**/load/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/cli, desc: imports run one way}]
+        server:
+          files: ["**/pipeline/**", "**/internal/engine/**", "**/extract/**", "**/load/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/server, desc: imports run one way}]
+        pipeline:
+          files: ["**/internal/engine/**", "**/extract/**", "**/load/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/pipeline, desc: imports run one way}]
+        engine:
+          files: ["**/extract/**", "**/load/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/engine, desc: imports run one way}]
+        extract:
+          files: ["**/load/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/extract, desc: imports run one way}]
+        load:
+          files: ["**/extract/**", "**/internal/store/**", "**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/load, desc: imports run one way}]
+        store:
+          files: ["**/internal/alerts/**", "**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/store, desc: imports run one way}]
+        alerts:
+          files: ["**/internal/run/**", "**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/alerts, desc: imports run one way}]
+        run:
+          files: ["**/destinations/**", "**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/run, desc: imports run one way}]
+        destinations:
+          files: ["**/internal/config/**", "**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/destinations, desc: imports run one way}]
+        config:
+          files: ["**/internal/transform/**", "**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/config, desc: imports run one way}]
+        transform:
+          files: ["**/internal/outbound/**", "!$test"]
+          deny: [{pkg: github.com/waybill/waybill/internal/transform, desc: imports run one way}]
         schemas:
           files: ["**/schemas/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/waybill/waybill, desc: schemas imports nothing of ours}
-        destinations:
-          files: ["**/destinations/**", "!$test"]
-          deny:
-            - {pkg: github.com/waybill/waybill/extract, desc: imports run towards schemas}
-            - {pkg: github.com/waybill/waybill/load, desc: imports run towards schemas}
-            - {pkg: github.com/waybill/waybill/pipeline, desc: imports run towards schemas}
-        extract:
-          files: ["**/extract/**", "!$test"]
-          deny:
-            - {pkg: github.com/waybill/waybill/load, desc: extract and load meet only in the lake}
-            - {pkg: github.com/waybill/waybill/pipeline, desc: imports run towards schemas}
-        load:
-          files: ["**/load/**", "!$test"]
-          deny:
-            - {pkg: github.com/waybill/waybill/extract, desc: extract and load meet only in the lake}
-            - {pkg: github.com/waybill/waybill/pipeline, desc: imports run towards schemas}
+          deny: [{pkg: github.com/waybill/waybill, desc: schemas imports nothing of ours}]
         adapters:
-          files: ["**/pipeline/*.go", "**/load/*.go", "**/extract/*.go", "**/internal/server/api/*.go", "**/internal/cli/*.go", "!$test"]
+          files: ["**/pipeline/*.go", "**/load/*.go", "**/extract/*.go", "**/internal/{cli,server,engine}/**", "!$test"]
           deny:
             - {pkg: github.com/waybill/waybill/extract/, desc: only cmd/waybill names a source}
             - {pkg: github.com/waybill/waybill/destinations/, desc: only cmd/waybill names a destination}

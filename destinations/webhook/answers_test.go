@@ -109,7 +109,7 @@ func TestThreeAttemptsAreSignedAfreshAndTheLastAnswerKept(t *testing.T) {
 		for range 2 {
 			equal(t, "answer", d.Send(t.Context(), batch), destinations.Answer{Code: "server_error", Status: 503, Message: "third", InDoubt: true})
 		}
-		verifier, _ := standardwebhooks.NewWebhook(secret)
+		verifier, _ := standardwebhooks.NewWebhook(signingSecret)
 		timestamps, connections := map[string]bool{}, map[string]bool{}
 		for _, r := range e.requests() {
 			equal(t, "verified", verifier.Verify([]byte(r.body), r.Header), nil)

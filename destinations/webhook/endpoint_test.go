@@ -17,7 +17,7 @@ import (
 	"github.com/waybill/waybill/destinations"
 )
 
-const secret = "whsec_dGVzdC1zZWNyZXQtdGVzdC1zZWNyZXQ="
+const signingSecret = "whsec_dGVzdC1zZWNyZXQtdGVzdC1zZWNyZXQ="
 
 type received struct {
 	*http.Request
@@ -66,10 +66,10 @@ func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 
 func stall(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
-// open signs with secret and never sleeps. The URI is appended to base.
+// open signs with signingSecret and never sleeps. The URI is appended to base.
 func open(t testing.TB, base string, o Options) destinations.Destination {
 	t.Helper()
-	o.Request.URI, o.Secrets = base+o.Request.URI, []string{secret}
+	o.Request.URI, o.Secrets = base+o.Request.URI, []string{signingSecret}
 	if o.Sleep == nil {
 		o.Sleep = func(context.Context, time.Duration) error { return nil }
 	}

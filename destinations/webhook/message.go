@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -11,15 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill/waybill/internal/outbound/httpclient"
+	"github.com/waybill/waybill/internal/config/secret"
 )
 
 const (
 	// maxMessage is how much of an answer is kept, in bytes.
 	maxMessage = 4 << 10
-	// minSecret is the shortest query or header value that is taken for a secret.
+	// minSecret is the shortest header value that is taken for a secret.
 	minSecret = 8
-	masked    = "[secret]"
 )
 
 // describe words a network failure.
@@ -42,31 +40,21 @@ func (e *exchange) message(text string) string {
 	if text == "" {
 		return ""
 	}
-	for _, secret := range e.secrets() {
-		text = strings.ReplaceAll(text, secret, masked)
+	for _, hidden := range e.secrets() {
+		text = strings.ReplaceAll(text, hidden, secret.Mask)
 	}
-	if text = httpclient.MaskPath(text, e.url, masked); len(text) > maxMessage {
+	if text = secret.ForURL(e.url.String()).Redact(text); len(text) > maxMessage {
 		text = text[:maxMessage]
 	}
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "?")
 }
 
-// secrets lists the parts of the request to mask, longest first.
+// secrets lists what to mask beside the secrets of the URL, longest first.
 func (e *exchange) secrets() []string {
 	secrets := append([]string{e.url.RawQuery}, e.grants...)
-	if password, ok := e.url.User.Password(); ok {
-		secrets = append(secrets, password)
-	}
 	values := []string{e.token}
-	if user := e.url.User; user != nil {
-		password, _ := user.Password()
-		values = append(values, user.Username(), base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
-	}
 	if e.options.OAuth2 != nil {
 		values = append(values, e.options.OAuth2.ClientSecret)
-	}
-	for _, parameter := range e.url.Query() {
-		values = append(values, parameter...)
 	}
 	for _, t := range []*requestTemplate{e.destination.request, e.delete} {
 		if t == nil {
@@ -86,7 +74,7 @@ func (e *exchange) secrets() []string {
 			secrets = append(secrets, value)
 		}
 	}
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < 2 })
+	secrets = slices.DeleteFunc(secrets, func(text string) bool { return len(text) < 2 })
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return secrets
 }

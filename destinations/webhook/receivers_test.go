@@ -34,7 +34,7 @@ func startReceiver(t *testing.T, language string) func() string {
 		command = []string{testserver.Program(t, map[string]string{"python": "python3", "js": "node"}[language]), file}
 	}
 	program := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	program.Env = append(os.Environ(), "PORT=0", "WEBHOOK_SECRET="+secret)
+	program.Env = append(os.Environ(), "PORT=0", "WEBHOOK_SECRET="+signingSecret)
 	output, err := program.StdoutPipe()
 	if err == nil {
 		err = program.Start()
@@ -67,7 +67,7 @@ func TestExampleReceivers(t *testing.T) {
 			equal(t, "wrong signature", send(9, false, wrong).Code, destinations.Unauthorized)
 			// A repeat, an overtaken update, a delete, an update from before it, and a new one.
 			for _, version := range []int64{2, 2, 1, 4, 3, 5} {
-				answer := send(version, version == 4, wrong, secret)
+				answer := send(version, version == 4, wrong, signingSecret)
 				if got := fmt.Sprint(answer.Acks); got != "&{[{2 rejected bad_email no @}] accepted}" {
 					t.Fatalf("version %d: %s in %+v", version, got, answer)
 				}

@@ -35,7 +35,7 @@ func (d *destination) recordRequest(batch *destinations.Batch) (request, error) 
 	}
 	record := &batch.Records[0]
 	t := d.templateFor(record.IsDeleted)
-	data := &template.Data{Origin: batch.Origin, Record: record}
+	data := &template.Data{Origin: template.Origin(batch.Origin), Record: (*template.Record)(record)}
 	r, err := t.render(batch.ID.String(), data)
 	switch {
 	case err != nil:
@@ -50,9 +50,12 @@ func (d *destination) recordRequest(batch *destinations.Batch) (request, error) 
 
 // batchRequest makes the request for shaped records, with its body in buffer.
 func (d *destination) batchRequest(buffer []byte, batch *destinations.Batch, records []destinations.Record, stored file) (request, error) {
-	data := &template.Data{Origin: batch.Origin, Batch: &template.Batch{
-		ID: batch.ID.String(), Records: records, AckURL: batch.AckURL, AckToken: batch.AckToken, PresignedURL: stored.link,
+	data := &template.Data{Origin: template.Origin(batch.Origin), Batch: &template.Batch{
+		ID: batch.ID.String(), Records: make([][]byte, len(records)), AckURL: batch.AckURL, AckToken: batch.AckToken, PresignedURL: stored.link,
 	}}
+	for i := range records {
+		data.Batch.Records[i] = records[i].Data
+	}
 	r, err := d.request.render(data.Batch.ID, data)
 	r.grants = []string{batch.AckToken}
 	if link, bad := url.Parse(stored.link); bad == nil {
@@ -67,7 +70,7 @@ func (d *destination) batchRequest(buffer []byte, batch *destinations.Batch, rec
 	case d.batchBody != nil:
 		r.body, err = d.batchBody.Append(buffer, data)
 	default:
-		r.body = appendEnvelope(buffer, data, d.options.Format, stored)
+		r.body = appendEnvelope(buffer, data, records, d.options.Format, stored)
 	}
 	return r, err
 }
@@ -114,7 +117,7 @@ func (t *requestTemplate) render(key string, data *template.Data) (r request, er
 	return r, nil
 }
 
-func appendEnvelope(dst []byte, data *template.Data, format string, stored file) []byte {
+func appendEnvelope(dst []byte, data *template.Data, records []destinations.Record, format string, stored file) []byte {
 	batch := data.Batch
 	dst = schemas.AppendString(append(dst, `{"provider_id":`...), data.ProviderID)
 	dst = schemas.AppendString(append(dst, `,"stream_id":`...), data.StreamID)
@@ -123,15 +126,15 @@ func appendEnvelope(dst []byte, data *template.Data, format string, stored file)
 	dst = schemas.AppendString(append(dst, `,"format":`...), format)
 	if format == inline {
 		dst = append(dst, `,"records":[`...)
-		for i := range batch.Records {
+		for i := range records {
 			if i > 0 {
 				dst = append(dst, ',')
 			}
-			dst = appendRecord(dst, &batch.Records[i])
+			dst = appendRecord(dst, &records[i])
 		}
 		dst = append(dst, ']')
 	} else {
-		dst = strconv.AppendInt(append(dst, `,"record_count":`...), int64(len(batch.Records)), 10)
+		dst = strconv.AppendInt(append(dst, `,"record_count":`...), int64(len(records)), 10)
 		dst = schemas.AppendString(append(dst, `,"path":`...), stored.path)
 		dst = schemas.AppendString(append(dst, `,"presigned_url":`...), stored.link)
 	}

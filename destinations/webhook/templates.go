@@ -154,9 +154,9 @@ func (d *destination) Shape(dst []byte, origin destinations.Origin, record desti
 	if body == nil {
 		return append(dst, record.Data...), nil
 	}
-	stable := record // A copy, so that the common case above does not allocate.
+	stable := template.Record(record) // A copy, so that the common case above does not allocate.
 	stable.Version, origin.LoadID = 0, ""
-	return body.Append(dst, &template.Data{Origin: origin, Record: &stable})
+	return body.Append(dst, &template.Data{Origin: template.Origin(origin), Record: &stable})
 }
 
 // shapeAll returns a batch's records with the body template applied to each.
@@ -168,13 +168,13 @@ func (d *destination) shapeAll(batch *destinations.Batch) ([]destinations.Record
 		return nil, errors.New("in a batch, body shapes each record as JSON; remove the Content-Type header, or write the request in batch_body")
 	}
 	records := slices.Clone(batch.Records)
-	data := template.Data{Origin: batch.Origin}
+	data := template.Data{Origin: template.Origin(batch.Origin)}
 	var rendered []byte
 	var shaped bytes.Buffer
 	ends := make([]int, len(records))
 	for i := range records {
 		var err error
-		data.Record = &records[i]
+		data.Record = (*template.Record)(&records[i])
 		if rendered, err = d.request.body.Append(rendered[:0], &data); err == nil {
 			err = json.Compact(&shaped, rendered)
 		}

@@ -76,7 +76,7 @@ func (s *Sender) Send(ctx context.Context, alert *config.Alert, event Event) Att
 	// The status decides, even if the body is cut short. Reading past the cap
 	// lets a secret that straddles it be masked.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 2*maxAnswer))
-	text := httpclient.MaskPath(own.Redact(string(body)), request.URL, alert.URL.String())
+	text := own.Redact(string(body))
 	// PostgreSQL stores neither NUL nor invalid UTF-8.
 	attempt.Body = strings.ToValidUTF8(strings.ReplaceAll(text[:min(len(text), maxAnswer)], "\x00", ""), "")
 	attempt.Status = response.StatusCode

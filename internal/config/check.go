@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/internal/config/secret"
 	"github.com/waybill/waybill/internal/transform/names"
 )
 
@@ -114,7 +115,7 @@ func (l *loader) checkHTTPURL(n *node) {
 }
 
 func isRemote(rawURL string) bool {
-	host := (&url.URL{Host: splitURL(rawURL).host}).Hostname()
+	host := (&url.URL{Host: secret.Split(rawURL).Host}).Hostname()
 	if address, err := netip.ParseAddr(host); err == nil {
 		return !address.IsLoopback()
 	}

@@ -12,7 +12,11 @@
 //	doc       what the key holds, for editors and for the error when it is missing
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/waybill/waybill/internal/config/secret"
+)
 
 // Config is one file, or a folder of them merged.
 type Config struct {
@@ -33,7 +37,7 @@ type Config struct {
 
 	root      *node
 	streamsOf map[string][]*Stream
-	redactor  *redactor
+	redactor  *secret.Redactor
 }
 
 // State is a folder, or the two databases of a cluster.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/internal/config/secret"
 	"github.com/waybill/waybill/internal/outbound/signing"
 	"github.com/waybill/waybill/internal/transform/expression"
 	"github.com/waybill/waybill/internal/transform/template"
@@ -161,7 +162,7 @@ func (l *loader) checkBatch(n *node, d *Destination) {
 		}
 	}
 
-	callsBack := d.AckTimeout > 0 && d.BatchBody == "" || !isInline && !slices.Contains(bucketSchemes, splitURL(string(d.Artifacts)).scheme)
+	callsBack := d.AckTimeout > 0 && d.BatchBody == "" || !isInline && !slices.Contains(bucketSchemes, secret.Split(string(d.Artifacts)).Scheme)
 	if callsBack && l.config.Server.PublicURL == "" && isRemote(d.RequestTemplate.URI) {
 		l.warn(n, "its receiver is on another machine and must reach this one for acknowledgements or files; set server.public_url")
 	}
@@ -176,7 +177,7 @@ func (l *loader) checkArtifacts(n *node, d *Destination) {
 		}
 		return
 	}
-	if parts := splitURL(artifacts.text); !slices.Contains(bucketSchemes, parts.scheme) || parts.host == "" {
+	if parts := secret.Split(artifacts.text); !slices.Contains(bucketSchemes, parts.Scheme) || parts.Host == "" {
 		l.fail(artifacts, "must be an s3://, gs:// or azblob:// bucket; without the key, waybill serve keeps and serves the files")
 	}
 	if d.ArtifactTTL > 7*24*time.Hour {

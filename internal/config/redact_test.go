@@ -23,7 +23,7 @@ destinations:
     type: webhook_record
     secret: [`+testSecret+`]
     request_template:
-      uri: https://api.example.com/${PATH_TOKEN}/{{.RecordID}}?api_key=query-key&region=${REGION}&key={{.RecordID}}
+      uri: https://api.example.com/${PATH_TOKEN}/x9f3k2m7/{{.RecordID}}?api_key=query-key&region=${REGION}&key={{.RecordID}}
       headers: {Authorization: Bearer static-token, X-Api-Key: header-key, Accept: application/json}
 alerts:
   s: {vendor: slack, url: "https://hooks.slack.com/services/T0/B0/hookpath"}
@@ -32,8 +32,8 @@ alerts:
 	asJSON, _ := json.Marshal(awkward)
 	for _, secret := range []string{
 		awkward, url.QueryEscape(awkward), url.PathEscape(awkward), strings.Trim(string(asJSON), `"`),
-		"enc%40oded", "enc@oded", "key-phrase", "two words", "my/sql#pw", testSecret, "from-variable", "query-key",
-		"static-token", "header-key", "services/T0/B0/hookpath", `services\/T0\/B0\/hookpath`, mask,
+		"enc%40oded", "enc@oded", "key-phrase", "two words", "my/sql#pw", testSecret, "from-variable", "x9f3k2m7", "query-key",
+		"static-token", "header-key", "services/T0/B0/hookpath", `services\/T0\/B0\/hookpath`, "[secret]",
 	} {
 		equal(t, c.Redact("saw "+secret+"."), "saw [secret].")
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/waybill/waybill/internal/config/secret"
 	"github.com/waybill/waybill/internal/transform/names"
 )
 
@@ -89,7 +90,7 @@ func (l *loader) checkDatabaseURL(n *node, vendor Vendor) {
 	if !n.ok() {
 		return
 	}
-	schemes, scheme := databaseSchemes[vendor], splitURL(n.text).scheme
+	schemes, scheme := databaseSchemes[vendor], secret.Split(n.text).Scheme
 	isDriverForm := scheme == "" && (vendor == Postgres && strings.Contains(n.text, "=") || vendor == MySQL && strings.Contains(n.text, "/"))
 	if !isDriverForm && !slices.Contains(schemes, scheme) {
 		l.fail(n, "is not a %s URL; write it like %s://USER:PASSWORD@HOST:PORT/DATABASE", vendor, schemes[0])
@@ -98,15 +99,15 @@ func (l *loader) checkDatabaseURL(n *node, vendor Vendor) {
 
 // checkPlace returns a remote URL as it is, and a folder made absolute.
 func (l *loader) checkPlace(n *node, remote []string) Secret {
-	switch parts := splitURL(n.text); {
-	case parts.scheme == "":
+	switch parts := secret.Split(n.text); {
+	case parts.Scheme == "":
 		return Secret(l.absolute(n.text))
-	case parts.scheme == "file":
+	case parts.Scheme == "file":
 		return Secret((&url.URL{Scheme: "file", Path: l.urlPath(n.text[len("file://"):])}).String())
-	case !slices.Contains(remote, parts.scheme):
-		l.fail(n, "must be a folder, or a URL of a known kind%s", names.Hint(remote, parts.scheme))
-	case parts.host == "":
-		l.fail(n, "names no bucket or host; write it like %s://NAME/PATH", parts.scheme)
+	case !slices.Contains(remote, parts.Scheme):
+		l.fail(n, "must be a folder, or a URL of a known kind%s", names.Hint(remote, parts.Scheme))
+	case parts.Host == "":
+		l.fail(n, "names no bucket or host; write it like %s://NAME/PATH", parts.Scheme)
 	}
 	return Secret(n.text)
 }
@@ -119,7 +120,7 @@ func (l *loader) sqlitePath(n *node) Secret {
 			if query != "" && query != "mode=ro" {
 				l.fail(n, "takes no parameters, since the file is always opened read-only; remove the ? and what follows")
 			}
-			return Secret(l.absolute(unescape(path)))
+			return Secret(l.absolute(secret.Unescape(path)))
 		}
 	}
 	if strings.Contains(n.text, "://") {
@@ -130,7 +131,7 @@ func (l *loader) sqlitePath(n *node) Secret {
 
 // urlPath makes the path of a file: URL absolute. On Windows it is /C:/dir.
 func (l *loader) urlPath(escaped string) string {
-	path := unescape(escaped)
+	path := secret.Unescape(escaped)
 	if !strings.HasPrefix(path, "/") {
 		path = filepath.ToSlash(l.absolute(path))
 	}
@@ -141,7 +142,7 @@ func (l *loader) checkCredentials(n *node, c *Credentials, address *node) {
 	if !n.ok() || !address.ok() {
 		return
 	}
-	scheme := splitURL(address.text).scheme
+	scheme := secret.Split(address.text).Scheme
 	if scheme == "" || scheme == "file" {
 		l.fail(n, "a folder takes no credentials; remove them")
 		return

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/waybill/waybill/internal/transform/expression"
+	mapper "github.com/waybill/waybill/internal/transform/mapping"
 )
 
 // Stream joins a dataset to a destination.
@@ -22,11 +23,8 @@ type Stream struct {
 	MaxFailedRecords int      `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed records that halts a load"`
 }
 
-// Mapping makes one field of the output: a copy of a column, or an expression.
-type Mapping struct {
-	Column string `yaml:"-" json:"column,omitempty"`
-	Expr   string `yaml:"expr" required:"true" json:"expr,omitempty" doc:"the expression that gives the field's value"`
-}
+// Mapping makes one field of the output.
+type Mapping = mapper.Field
 
 func (l *loader) checkStream(n *node, s *Stream) {
 	s.Name = n.key

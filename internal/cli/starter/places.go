@@ -3,7 +3,6 @@ package starter
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/config/secret"
 )
 
 var (
@@ -23,10 +23,6 @@ var (
 	sqliteFile = regexp.MustCompile(`(?i)\.(db|db3|sqlite|sqlite3)$`)
 	dataFile   = regexp.MustCompile(`(?i)\.(csv|tsv|jsonl|ndjson|json|parquet|xlsx)(\.gz|\.zst)?$`)
 	globSigns  = regexp.MustCompile(`[*?\[\]{}\\]`)
-	// harmless are the query parameters that are known to hold no secret.
-	harmless = []string{"sslmode", "secure", "tls", "region", "path_style", "profile", "anonymous", "storage_account"}
-	// token is a part of a path that looks like the secret of a webhook's URL.
-	token = regexp.MustCompile(`[A-Za-z0-9_-]{20,}|/[A-Za-z]+[0-9]+[A-Za-z][A-Za-z0-9]{3,}|/[0-9]+[A-Za-z][A-Za-z0-9]{4,}`)
 )
 
 func scheme(address string) string {
@@ -36,25 +32,6 @@ func scheme(address string) string {
 	return ""
 }
 
-// mayHoldSecret errs on the side of yes.
-func mayHoldSecret(address string) bool {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || u.Fragment != "" {
-		return true
-	}
-	query, err := url.ParseQuery(u.RawQuery)
-	for name := range query {
-		if !slices.Contains(harmless, name) {
-			return true
-		}
-	}
-	_, hasPassword := u.User.Password()
-	if strings.HasPrefix(u.Scheme, "http") {
-		hasPassword = u.User != nil || token.MatchString(u.Path)
-	}
-	return hasPassword || err != nil || strings.Contains(u.Path, "@")
-}
-
 // variable keeps a value out of the file, and returns the YAML that stands for it.
 func (d *draft) variable(name, meaning, value string) string {
 	d.Variables = append(d.Variables, Variable{name, meaning, value})
@@ -62,7 +39,7 @@ func (d *draft) variable(name, meaning, value string) string {
 }
 
 func (d *draft) address(name, meaning, value string) string {
-	if mayHoldSecret(value) {
+	if secret.MayBeIn(value) {
 		return d.variable(name, meaning, value)
 	}
 	return quote(value)

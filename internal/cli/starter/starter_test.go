@@ -34,25 +34,3 @@ func FuzzNamesStayText(f *testing.F) {
 		}
 	})
 }
-
-func TestWhichURLsMayHoldSecrets(t *testing.T) {
-	for address, want := range map[string]bool{
-		"postgres://app@db/shop?sslmode=require":      false,
-		"https://api.example.com/v2/{{.RecordID}}":    false,
-		"s3://exports/daily?region=eu-west-1":         false,
-		"postgres://app:pw@db/shop":                   true,
-		"postgres://app:12/34@db/shop":                true,
-		"postgres://app:12#34@db/shop":                true,
-		"postgres://db/shop?password=pw":              true,
-		"host=db password=pw":                         true,
-		"app:pw@tcp(db:3306)/shop":                    true,
-		"https://token@api.example.com/":              true,
-		"https://api.example.com/in?k=1":              true,
-		"https://hooks.example.com/catch/123/3ab9xyz": true,
-		"https://example.com/ABCDEFGHIJKLMNOPQRSTUVW": true,
-	} {
-		if got := mayHoldSecret(address); got != want {
-			t.Errorf("%s: got %t", address, got)
-		}
-	}
-}

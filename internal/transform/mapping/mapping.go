@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/transform/expression"
 	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
@@ -17,10 +16,17 @@ import (
 
 // Spec is all that decides what a stream makes of a row.
 type Spec struct {
-	Mappings map[string]config.Mapping `json:"mappings,omitempty"`
-	Filter   string                    `json:"filter,omitempty"`
+	Mappings map[string]Field `json:"mappings,omitempty"`
+	Filter   string           `json:"filter,omitempty"`
 	// Schema is the destination's record_schema.
 	Schema json.RawMessage `json:"schema,omitempty"`
+}
+
+// Field makes one field of the output: a copy of a column, or an expression.
+// The config reads it by these tags, and a ledger stores it as JSON.
+type Field struct {
+	Column string `yaml:"-" json:"column,omitempty"`
+	Expr   string `yaml:"expr" required:"true" json:"expr,omitempty" doc:"the expression that gives the field's value"`
 }
 
 // Mapper applies a Spec to rows, which are canonical JSON objects. It is for

@@ -5,12 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/transform/mapping"
 	"github.com/waybill/waybill/schemas"
 )
 
-type mappings = map[string]config.Mapping
+type mappings = map[string]mapping.Field
 
 var user = []byte(`{"active":true,"balance":1234.50,"created_at":"2024-01-02T03:04:05.678Z","email":"ada@example.com","first_name":"Ada",` +
 	`"id":1234567,"last_name":"Lovelace","plan":"pro","profile":{"city":"London","tags":["a","b"]},"updated_at":"2024-01-02T03:04:05.678Z"}`)

@@ -4,24 +4,34 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // Data is what a template reads.
 type Data struct {
-	destinations.Origin
+	Origin
 	// Record is nil in the request of a whole batch.
-	Record *destinations.Record
+	Record *Record
 	// Batch is nil wherever Record is not.
 	Batch *Batch
+}
+
+// Origin names where records come from.
+type Origin struct{ ProviderID, StreamID, LoadID string }
+
+// Record is one version of a record, whose Data is a JSON object.
+type Record struct {
+	ID        string
+	Version   int64
+	IsDeleted bool
+	Data      []byte
 }
 
 // Batch is what the request of a whole batch can read.
 type Batch struct {
 	ID string
-	// Records have Data that is JSON with no white space between its tokens.
-	Records                        []destinations.Record
+	// Records are JSON with no white space between its tokens.
+	Records                        [][]byte
 	AckURL, AckToken, PresignedURL string
 }
 
@@ -92,7 +102,7 @@ func (d *Data) field(name string) (any, error) {
 	default:
 		records := make([]any, len(d.Batch.Records))
 		for i, record := range d.Batch.Records {
-			records[i] = decode(record.Data)
+			records[i] = decode(record)
 		}
 		return records, nil
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -22,8 +21,8 @@ func render(part Part, text, contentType, record string) (string, error) {
 		return "", err
 	}
 	return parsed.Render(&Data{
-		Origin: destinations.Origin{ProviderID: "acme"},
-		Record: &destinations.Record{ID: "42", Version: 7, Data: []byte(record)},
+		Origin: Origin{ProviderID: "acme"},
+		Record: &Record{ID: "42", Version: 7, Data: []byte(record)},
 	})
 }
 

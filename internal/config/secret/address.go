@@ -1,4 +1,4 @@
-package config
+package secret
 
 import (
 	"cmp"
@@ -8,10 +8,11 @@ import (
 	"strings"
 )
 
-// urlParts is a URL or a driver's connection string, still escaped.
-type urlParts struct {
-	scheme, user, password, host, path string
-	parameters                         [][2]string
+// URL is a URL or a driver's connection string, still escaped.
+type URL struct {
+	Scheme, Host, Path string
+	user, password     string
+	parameters         [][2]string
 	// isKeywords is the form "host=db password=x".
 	isKeywords bool
 }
@@ -26,15 +27,15 @@ var (
 	mysqlHost = regexp.MustCompile(`^(?:tcp6?|unix)\(([^)]*)\)`)
 )
 
-// splitURL takes apart what net/url refuses too, such as a password with an
-// unescaped / or #: those are the URLs that end up in errors.
-func splitURL(text string) urlParts {
-	var p urlParts
+// Split takes apart what net/url refuses too, such as a password with an
+// Unescaped / or #: those are the URLs that end up in errors.
+func Split(text string) URL {
+	var p URL
 	text = strings.TrimSpace(text)
 	rest := text
 	switch match := schemePrefix.FindStringSubmatch(text); {
 	case match != nil:
-		p.scheme, rest = strings.ToLower(match[1]), text[len(match[0]):]
+		p.Scheme, rest = strings.ToLower(match[1]), text[len(match[0]):]
 	case keywordStart.MatchString(text):
 		p.isKeywords = true
 		for _, pair := range keyword.FindAllStringSubmatch(text, -1) {
@@ -42,7 +43,7 @@ func splitURL(text string) urlParts {
 		}
 		return p
 	case strings.HasPrefix(text, "/") || !strings.ContainsAny(text, "@(") || strings.Index(text, `:\`) == 1:
-		p.path = text
+		p.Path = text
 		return p
 	}
 
@@ -53,11 +54,11 @@ func splitURL(text string) urlParts {
 		end = at[0]
 	}
 	_, err := url.Parse(text)
-	if hosts := hostStart.FindAllStringIndex(rest, -1); err != nil && p.scheme != "" && hosts != nil {
+	if hosts := hostStart.FindAllStringIndex(rest, -1); err != nil && p.Scheme != "" && hosts != nil {
 		// What looks like a query may be the middle of the password.
 		end = max(end, hosts[len(hosts)-1][0]+1)
 	}
-	if err == nil && slices.Contains([]string{"http", "https", "sftp", "file", "s3", "gs", "azblob"}, p.scheme) {
+	if err == nil && slices.Contains([]string{"http", "https", "sftp", "file", "s3", "gs", "azblob"}, p.Scheme) {
 		end = strings.IndexAny(rest+"/", "/?#")
 	}
 	if at := strings.LastIndex(rest[:end], "@"); at >= 0 {
@@ -71,48 +72,48 @@ func splitURL(text string) urlParts {
 		}
 	}
 	if match := mysqlHost.FindStringSubmatch(rest); match != nil {
-		p.host, p.path = match[1], rest[len(match[0]):]
+		p.Host, p.Path = match[1], rest[len(match[0]):]
 		return p
 	}
 	rest, _, _ = strings.Cut(rest, "#")
 	slash := strings.Index(rest+"/", "/")
-	p.host, p.path = rest[:slash], rest[slash:]
+	p.Host, p.Path = rest[:slash], rest[slash:]
 	return p
 }
 
 // Address gives a URL's scheme, host, port and path or database, and none of
 // its credentials or query. A folder or a file is its own address.
-func Address(url Secret) string {
-	p := splitURL(string(url))
+func Address(url Text) string {
+	p := Split(string(url))
 	port := ""
 	for _, pair := range p.parameters {
 		// Drivers take these in place of the URL's own parts.
-		switch name, value := pair[0], unescape(pair[1]); name {
+		switch name, value := pair[0], Unescape(pair[1]); name {
 		case "host":
-			p.host = value
+			p.Host = value
 		case "port":
 			port = ":" + value
 		case "dbname", "database":
-			p.path = "/" + value
+			p.Path = "/" + value
 		}
 	}
 	switch {
 	case p.isKeywords:
-		p.scheme = "postgres"
-	case p.scheme == "" && p.host == "":
-		return p.path
+		p.Scheme = "postgres"
+	case p.Scheme == "" && p.Host == "":
+		return p.Path
 	case p.isSlackHook():
-		p.path = ""
+		p.Path = ""
 	}
-	return cmp.Or(p.scheme, "mysql") + "://" + p.host + port + p.path
+	return cmp.Or(p.Scheme, "mysql") + "://" + p.Host + port + p.Path
 }
 
-func (p urlParts) isSlackHook() bool {
-	return strings.HasPrefix(strings.ToLower(p.host), "hooks.slack")
+func (p URL) isSlackHook() bool {
+	return strings.HasPrefix(strings.ToLower(p.Host), "hooks.slack")
 }
 
-// unescape leaves text that is not validly percent-encoded as it is.
-func unescape(text string) string {
+// Unescape leaves text that is not validly percent-encoded as it is.
+func Unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
 	}

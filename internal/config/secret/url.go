@@ -1,0 +1,112 @@
+package secret
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// This file is the one rule for what is secret in a URL:
+//
+//   - the password; and over HTTP a long user with none, which is an API key;
+//   - the value of a parameter whose name tells of a secret, and any other long
+//     value but those of a few well-known names;
+//   - over HTTP, a segment of the path that looks like a token and not a word.
+//     Words stay, since a wrong path is the likeliest cause of a 404.
+
+const (
+	longUser  = 16
+	longValue = 8
+)
+
+var (
+	harmless = []string{"sslmode", "secure", "tls", "region", "path_style", "profile", "anonymous", "storage_account", "host", "dbname", "database", "user", "username"}
+	// random is a digit before a letter, as in 7fa, or letter case that keeps changing.
+	random     = regexp.MustCompile(`[0-9][A-Za-z]|([a-z][A-Z].*){3}`)
+	apiVersion = regexp.MustCompile(`^v[0-9]+((alpha|beta)[0-9]*)?$`)
+)
+
+// isToken takes T0K, abc12345 and a UUID for tokens, and not v1beta2, oauth2 or Accounts.
+func isToken(segment string) bool {
+	const shortest, longestWord = 3, 19
+	mixed := len(segment) >= longValue && strings.ContainsFunc(segment, unicode.IsDigit) && strings.ContainsFunc(segment, unicode.IsLetter)
+	return len(segment) > longestWord || len(segment) >= shortest && !apiVersion.MatchString(segment) && (mixed || random.MatchString(segment))
+}
+
+// MayBeIn reports whether a URL had better be kept out of a file. It errs on
+// the side of yes: for what is too short to mask, and what is not plainly a URL.
+func MayBeIn(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User != nil && strings.HasPrefix(u.Scheme, "http") {
+		return true
+	}
+	unknown := func(pair [2]string) bool { return !slices.Contains(harmless, pair[0]) }
+	return slices.ContainsFunc(Split(address).parameters, unknown) || ForURL(address).Redact(address) != address
+}
+
+// ForURL returns a redactor of one URL's secrets.
+func ForURL(address string) *Redactor {
+	r := NewRedactor()
+	r.AddURL(Text(address))
+	return r
+}
+
+// AddURL adds what is secret in a URL or a driver's connection string.
+func (r *Redactor) AddURL(address Text) {
+	p := Split(string(address))
+	overHTTP := strings.HasPrefix(p.Scheme, "http")
+	if p.password != "" {
+		// In its place even a short one is masked. One like postgres:postgres
+		// is masked only there, or it would take the user and scheme with it.
+		r.masks[":"+p.password+"@"] = ":" + Mask + "@"
+		if p.password != p.user && p.password != p.Scheme {
+			r.Add(Text(p.password), Text(Unescape(p.password)))
+		}
+	} else if overHTTP && len(p.user) >= longUser {
+		r.Add(Text(p.user))
+	}
+	if p.user != "" {
+		r.AddBasic(Unescape(p.user), Unescape(p.password))
+	}
+	for _, pair := range p.parameters {
+		r.addParameter(pair[0], pair[1])
+	}
+	if p.isSlackHook() {
+		r.AddHook(address)
+	} else if overHTTP {
+		r.addPath(p.Path)
+	}
+}
+
+func (r *Redactor) addParameter(name, value string) {
+	named := looksSecret(name)
+	if value == "" || !named && (len(value) < longValue || slices.Contains(harmless, name)) {
+		return
+	}
+	r.masks[name+"="+value] = name + "=" + Mask
+	if named || isToken(value) { // A plain word is masked only in its place.
+		r.Add(Text(value), Text(Unescape(value)), Text(Unescape(strings.ReplaceAll(value, "+", " "))))
+	}
+}
+
+func (r *Redactor) addPath(path string) {
+	for segment := range strings.SplitSeq(path, "/") {
+		plain := Unescape(segment)
+		if !isToken(plain) {
+			continue
+		}
+		r.masks["/"+segment], r.masks["/"+plain] = "/"+Mask, "/"+Mask
+		if random.MatchString(plain) {
+			r.Add(Text(plain))
+		}
+	}
+}
+
+// AddHook adds the whole path of a URL that is itself the credential, as Slack's are.
+func (r *Redactor) AddHook(address Text) {
+	if path := strings.Trim(Split(string(address)).Path, "/"); len(path) >= 2*shortestSecret {
+		r.Add(Text(path), Text(path[strings.LastIndex(path, "/")+1:]))
+	}
+}

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config/secret"
+)
+
+// Secret is the type of a key whose value must not be shown.
+type Secret = secret.Text
+
+// Address gives a URL without its credentials or query.
+func Address(url Secret) string { return secret.Address(url) }
+
+// Redact masks the config's secrets in text.
+func (c *Config) Redact(text string) string {
+	r := c.redactor
+	if r == nil {
+		r = newRedactor(c, nil)
+	}
+	return r.Redact(text)
+}
+
+func newRedactor(c *Config, variables map[string]string) *secret.Redactor {
+	r := secret.NewRedactor()
+	r.Add(c.Server.APIKey)
+	r.AddURL(c.State.Postgres)
+	r.AddURL(c.State.ClickHouse)
+	for _, s := range c.Sources {
+		r.AddURL(s.URL)
+		s.Credentials.addSecrets(r)
+	}
+	for _, d := range c.Destinations {
+		d.addSecrets(r)
+	}
+	for _, a := range c.Alerts {
+		r.Add(a.APIKey)
+		r.Add(a.Secrets...)
+		r.AddURL(a.URL)
+		if a.Vendor == "slack" {
+			r.AddHook(a.URL)
+		}
+	}
+	for name, value := range variables {
+		r.AddNamed(name, value)
+	}
+	return r
+}
+
+var action = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+
+func (d *Destination) addSecrets(r *secret.Redactor) {
+	r.Add(d.Secrets...)
+	r.AddURL(d.URL)
+	r.AddURL(d.Artifacts)
+	d.Credentials.addSecrets(r)
+	if o := d.Auth.OAuth2; o != nil {
+		r.Add(o.ClientSecret)
+		r.AddBasic(url.QueryEscape(o.ClientID), url.QueryEscape(string(o.ClientSecret)))
+		r.AddURL(Secret(o.TokenURL))
+	}
+	for _, t := range []*Template{&d.RequestTemplate, d.DeleteTemplate} {
+		if t == nil {
+			continue
+		}
+		r.AddURL(Secret(action.ReplaceAllString(t.URI, "")))
+		for name, value := range t.Headers {
+			for _, static := range action.Split(value, -1) {
+				r.AddHeader(name, strings.TrimSpace(static))
+			}
+		}
+	}
+}
+
+func (c Credentials) addSecrets(r *secret.Redactor) {
+	r.Add(c.SecretAccessKey, c.SessionToken, c.ServiceAccountJSON, c.AccountKey, c.Password, c.PrivateKey, c.Passphrase)
+	var account struct {
+		PrivateKey Secret `json:"private_key"`
+	}
+	if json.Unmarshal([]byte(c.ServiceAccountJSON), &account) == nil {
+		r.Add(account.PrivateKey)
+	}
+}
