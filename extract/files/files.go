@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"path/filepath"
 	"strings"
 	"time"
@@ -44,8 +43,8 @@ type Options struct {
 
 	Credentials Credentials
 
-	// Dial, if not nil, makes every connection to a server.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Dialer, if not nil, makes every connection to a server.
+	Dialer extract.Dialer
 	// Untrusted is for options that someone other than this machine's operator
 	// wrote. A local folder is then refused, and only Credentials are used: no
 	// file, variable or identity of the machine.

@@ -233,7 +233,7 @@ func TestWhatCannotBeListedIsNotEmpty(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	root := t.TempDir()
-	for o, want := range map[*Options]string{
+	for o, want := range map[Options]string{
 		{URL: "drop", Glob: "*"}:                   "absolute",
 		{URL: root}:                                "glob is missing",
 		{URL: root, Glob: "../*"}:                  "leaves",
@@ -245,7 +245,7 @@ func TestBadOptions(t *testing.T) {
 		{URL: "sftp://127.0.0.1/in", Glob: "*"}:    "USER@HOST",
 		{URL: "sftp://me@127.0.0.1/in", Glob: "*"}: "password or a private_key",
 	} {
-		_, err := New(*o)
+		_, err := New(o)
 		wantError(t, err, want)
 	}
 }

@@ -38,11 +38,14 @@ func newSFTPServer(o Options) (*sftpServer, error) {
 		s.root = "." + s.root[len("/~"):]
 	}
 	inURL, _ := u.User.Password()
-	s.Server, err = sshclient.New(sshclient.Options{
+	login := sshclient.Options{
 		Address: address, User: u.User.Username(), Password: cmp.Or(c.Password, inURL), PrivateKey: c.PrivateKey, Passphrase: c.Passphrase,
-		HostKey: c.HostKey, KnownHosts: c.KnownHosts, Untrusted: o.Untrusted, Dial: o.Dial,
-	})
-	if err != nil {
+		HostKey: c.HostKey, KnownHosts: c.KnownHosts, Untrusted: o.Untrusted,
+	}
+	if o.Dialer != nil {
+		login.Dial = o.Dialer.DialContext
+	}
+	if s.Server, err = sshclient.New(login); err != nil {
 		return nil, fmt.Errorf("under credentials: %w", err)
 	}
 	return s, nil

@@ -132,25 +132,32 @@ func TestSFTPLogin(t *testing.T) {
 	}
 }
 
+type dialerTo struct {
+	address string
+	dials   int
+}
+
+func (d *dialerTo) DialContext(ctx context.Context, network, _ string) (net.Conn, error) {
+	d.dials++
+	return new(net.Dialer).DialContext(ctx, network, d.address)
+}
+
 func TestOpenSSH(t *testing.T) {
 	server, p := testserver.SSH(t, "PerSourcePenalties noauth:60 min:1"), inFolder(t)
 	p.put("a.csv", "id\n1\n")
 	if _, err := New(Options{URL: p.URL, Glob: "*.csv", Untrusted: true}); err == nil {
 		t.Error("an untrusted source may read a local folder")
 	}
-	// Only Dial knows where this host is.
+	// Only the dialer knows where this host is.
 	p.URL, p.Untrusted = "sftp://"+server.User+"@files.invalid"+filepath.ToSlash(p.URL), true
 	p.Credentials = Credentials{PrivateKey: server.PrivateKey, HostKey: server.HostKey(1)}
-	dials := 0
-	p.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
-		dials++
-		return new(net.Dialer).DialContext(ctx, network, server.Address)
-	}
+	dialer := &dialerTo{address: server.Address}
+	p.Dialer = dialer
 	for n := range 3 {
 		sink := &recorder{}
 		_, err := p.source(t, "*.csv").Read(t.Context(), extract.Request{}, sink)
-		if err != nil || dials != n+1 || !strings.Contains(strings.Join(sink.seen, " "), `"1"`) {
-			t.Fatalf("%q after %d connections: %v", sink.seen, dials, err)
+		if err != nil || dialer.dials != n+1 || !strings.Contains(strings.Join(sink.seen, " "), `"1"`) {
+			t.Fatalf("%q after %d connections: %v", sink.seen, dialer.dials, err)
 		}
 	}
 }
