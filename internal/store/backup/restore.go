@@ -124,8 +124,8 @@ func doubt(ctx context.Context, l lake.Lake, c *config.Config, streams []string)
 		}
 		// The next read is a full one. Old data is about to go out under new
 		// versions, and would undo whatever a full read had found since.
-		reading := stage.Dataset().Reading
-		reading.Restored, reading.Cursor, reading.Token = true, nil, ""
+		reading := stage.Dataset().Reading.Unread()
+		reading.Restored = true
 		if err := errors.Join(stage.Commit(ctx, reading), stage.Close()); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 type Dataset struct {
 	// Seq counts the commits that changed a record.
 	Seq uint64 `json:"seq"`
-	// Live counts the records that are not deleted.
+	// Live counts the records that are neither deleted nor erased.
 	Live int64 `json:"live"`
 	Reading
 }
@@ -26,10 +26,31 @@ type Reading struct {
 	Cursor  *Cursor          `json:"cursor,omitempty"`
 	Token   string           `json:"token,omitempty"`
 	Columns []schemas.Column `json:"columns,omitempty"`
+	// Watch means nothing without Cursor.
+	Watch Watch `json:"watch,omitzero"`
 	// Rekeys counts the changes of primary key.
 	Rekeys int `json:"rekeys,omitempty"`
 	// Restored is true from a restore until the next commit.
 	Restored bool `json:"restored,omitempty"`
+}
+
+// Watch is what an extract needs to notice that its cursor hides changes.
+type Watch struct {
+	// Unit is the counts to a second of a number that is a Unix time, or 0.
+	Unit int64 `json:"unit,omitempty"`
+	// Behind is the seconds by which the source's zone was behind UTC.
+	Behind int `json:"behind,omitempty"`
+	// Swept is the Unix time of the last read that went well behind the cursor.
+	Swept int64 `json:"swept,omitempty"`
+	// Moved is the Unix time at which the cursor was last seen to move.
+	Moved int64 `json:"moved,omitempty"`
+}
+
+// Unread returns the reading without all that lets an extract skip a row, so
+// that the next one is a full read.
+func (r Reading) Unread() Reading {
+	r.Cursor, r.Token = nil, ""
+	return r
 }
 
 // Cursor is a value of a cursor column: a Unix time, or a plain number.
@@ -73,7 +94,10 @@ type Row struct {
 // Record is the stored version of a row. IDs are ordered by their bytes.
 type Record struct {
 	ID []byte
-	// Data is canonical JSON, or empty if the dataset has no such record.
+	// Data is canonical JSON, or empty if the record is absent or Erased.
 	Data    []byte
 	Deleted bool
+	// Erased is true if only the ID is left, after Erase or Forget. Unless it is
+	// Deleted too, the source may well have the record.
+	Erased bool
 }

@@ -12,14 +12,17 @@ import (
 	"errors"
 )
 
-// Format is the version of what a lake stores. A newer one is refused.
-const Format = 1
+// Format is the version of what a lake stores. A newer one is refused, and an
+// older one is upgraded when it is opened. Format 2 added erased records, and
+// names that are keys which only control can tie to a config.
+const Format = 2
 
 // ErrSuperseded means that another writer has taken over, and nothing of the
 // failed call was stored.
 var ErrSuperseded = errors.New("another writer has taken over this dataset or stream")
 
-// Lake is safe for concurrent use. Unknown names have the zero state.
+// Lake is safe for concurrent use. A name is any UTF-8 text of up to 200
+// bytes, and means nothing to the lake. Unknown names have the zero state.
 type Lake interface {
 	// Names lists the datasets and streams that have state, sorted.
 	Names(ctx context.Context) (datasets, streams []string, err error)
@@ -34,6 +37,16 @@ type Lake interface {
 	// Ledger makes the caller the stream's one writer; an earlier writer gets
 	// ErrSuperseded from then on. Views taken after it see every earlier mark.
 	Ledger(ctx context.Context, stream string) (Ledger, error)
+
+	// Drop gives datasets and streams the zero state, durably and as one. Their
+	// open stages and ledgers get ErrSuperseded. It may be repeated.
+	Drop(ctx context.Context, datasets, streams []string) error
+	// Scrub returns once nothing is stored of these names but their current
+	// state: nothing dropped, and no older version of a record or an entry. A
+	// lake may wait for the views and stages that are open, those of other names
+	// too, or make those of these names fail with ErrSuperseded. If it fails or
+	// is killed, call it again.
+	Scrub(ctx context.Context, datasets, streams []string) error
 
 	Close() error
 }
@@ -61,8 +74,8 @@ type Stage interface {
 
 // DiffOptions steer Stage.Diff.
 type DiffOptions struct {
-	// DeleteMissing deletes each live record whose ID no row has. The record
-	// keeps its data and hash.
+	// DeleteMissing deletes each record whose ID no row has. The record keeps
+	// its data and hash. An Erased one was not live, and counts as Unchanged.
 	DeleteMissing bool
 	// OnClash is called once for each ID whose best rows differ, with their
 	// rank and the highest of their lines.
@@ -73,7 +86,7 @@ type DiffOptions struct {
 type Diff struct {
 	Inserted  int64 // live, and before absent or deleted
 	Updated   int64 // live before and after, with another hash
-	Deleted   int64 // live before, and now a Deleted row or missing
+	Deleted   int64 // live before, and now a Deleted row, one with no data, or missing
 	Missing   int64 // those of Deleted that had no row
 	Unchanged int64 // the rest, of which a Deleted row is still stored if it differs
 }
@@ -101,6 +114,9 @@ type Span struct {
 	Since uint64
 	// After leaves out IDs up to and including this one.
 	After string
+	// DeletedBy, unless it is 0, leaves only the deleted records that have data
+	// and were last changed at or before this Dataset.Seq.
+	DeletedBy uint64
 }
 
 // Ledger writes a stream's entries. Every call is durable and atomic when it

@@ -15,23 +15,25 @@ import (
 // The inner grouping folds staged rows that share an ID and a rank. The outer
 // one sets the best of those beside the latest stored version. A verdict's
 // ordinal names the winning row, or for a missing record its tick. Verdicts
-// that are only counted lose their ID, and so take next to no room.
-const judge = `INSERT INTO lake_scratch (pin, step, id, verdict, ordinal, rank, line, copies)
+// that are only counted lose their ID, and so take next to no room. A missing
+// record that was erased, and so not live, has deleted set.
+const judge = `INSERT INTO lake_scratch (pin, step, id, verdict, ordinal, rank, line, copies, deleted)
 	SELECT %[1]d, 'verdict', if(outcome IN ('same', 'failed'), '', id), outcome,
 		multiIf(outcome = 'missing', toUInt64(old_tick), outcome = 'same', 0, new_ordinal),
-		toFixedString(if(outcome = 'clash', reinterpretAsString(new_rank), ''), 16), if(outcome = 'clash', new_line, 0), staged
+		toFixedString(if(outcome = 'clash', reinterpretAsString(new_rank), ''), 16), if(outcome = 'clash', new_line, 0), staged,
+		outcome = 'missing' AND NOT was_live
 	FROM (
 		SELECT id, sum(n) AS staged, countIf(n = 0) > 0 AS known,
 			maxIf(r, n > 0) AS new_rank, argMaxIf(h, r, n > 0) AS new_hash, argMaxIf(d, r, n > 0) AS new_deleted,
 			argMaxIf(fault, r, n > 0) AS new_fault, argMaxIf(o, r, n > 0) AS new_ordinal, argMaxIf(l, r, n > 0) AS new_line,
 			maxIf(r, n = 0) AS old_tick, argMaxIf(h, r, n = 0) AS old_hash, argMaxIf(d, r, n = 0) AS old_deleted,
-			known AND NOT old_deleted AS was_live,
+			known AND NOT old_deleted AND old_hash != %[5]s AS was_live,
 			multiIf(
 				staged = 0, 'missing',
 				new_fault = 2, 'failed',
 				new_fault = 1, 'clash',
-				known AND new_hash = old_hash AND new_deleted = old_deleted, 'same',
-				new_deleted, if(was_live, 'deleted', 'restated'),
+				known AND new_deleted = old_deleted AND (new_hash = old_hash OR new_deleted AND new_hash + 1 = old_hash), 'same',
+				new_deleted OR new_hash = %[5]s, if(was_live, 'deleted', 'restated'),
 				if(was_live, 'updated', 'inserted')) AS outcome
 		FROM (
 			SELECT id, reinterpretAsUInt128(rank) AS r, count() AS n, min(reinterpretAsUInt128(hash)) AS h, min(deleted) AS d,
@@ -43,7 +45,7 @@ const judge = `INSERT INTO lake_scratch (pin, step, id, verdict, ordinal, rank, 
 		)
 		GROUP BY id
 	)
-	WHERE staged > 0 OR %[4]t AND was_live`
+	WHERE staged > 0 OR %[4]t AND NOT old_deleted`
 
 func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (lake.Diff, error) {
 	if s.err == nil {
@@ -56,7 +58,7 @@ func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (lake.Diff, 
 }
 
 func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
-	if s.appended == 0 && (!options.DeleteMissing || s.dataset.Live == 0) {
+	if s.appended == 0 && (!options.DeleteMissing || s.dataset.Seq == 0) {
 		return nil
 	}
 	if err := s.flush(ctx); err != nil {
@@ -67,29 +69,36 @@ func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
 	if !options.DeleteMissing && s.appended <= uint64(s.limits.fewIDs) {
 		stored += " AND id IN (SELECT id FROM " + s.scratch("row") + ")"
 	}
-	if err := s.engine.exec(ctx, fmt.Sprintf(judge, s.pin, s.scratch("row"), stored, options.DeleteMissing)); err != nil {
+	erased := "reinterpretAsUInt128(" + quote(string(lake.ErasedHash[:])) + ")"
+	if err := s.engine.exec(ctx, fmt.Sprintf(judge, s.pin, s.scratch("row"), stored, options.DeleteMissing, erased)); err != nil {
 		return err
 	}
 	clashes, err := s.count(ctx)
 	if err != nil || clashes == 0 || options.OnClash == nil {
 		return err
 	}
-	return s.engine.query(ctx, `SELECT id, rank, line FROM `+s.scratch("verdict")+` AND turn = 0 AND verdict = 'clash'
+	reported := int64(0)
+	err = s.engine.query(ctx, `SELECT id, rank, line FROM `+s.scratch("verdict")+` AND turn = 0 AND verdict = 'clash'
 		ORDER BY id SETTINGS max_block_size = 1024`, func(rows driver.Rows) error {
 		var id, rank string
 		var line int64
 		if err := rows.Scan(&id, &rank, &line); err != nil {
 			return err
 		}
+		reported++
 		return options.OnClash([]byte(id), decodeRank([16]byte([]byte(rank))), int(line))
 	})
+	if err != nil {
+		return err
+	}
+	return miscount("clashes", reported, clashes)
 }
 
 // count adds up the verdicts, which must account for every appended row: one
 // that had gone astray would be taken for a delete.
 func (s *stage) count(ctx context.Context) (clashes int64, err error) {
 	counts, judged := map[string]int64{}, uint64(0)
-	err = s.engine.query(ctx, `SELECT toString(verdict), toInt64(count()), sum(copies) FROM `+s.scratch("verdict")+` GROUP BY verdict`,
+	err = s.engine.query(ctx, `SELECT if(deleted, 'erased', toString(verdict)) AS outcome, toInt64(count()), sum(copies) FROM `+s.scratch("verdict")+` GROUP BY outcome`,
 		func(rows driver.Rows) error {
 			var verdict string
 			var ids int64
@@ -109,8 +118,9 @@ func (s *stage) count(ctx context.Context) (clashes int64, err error) {
 	}
 	s.diff = lake.Diff{
 		Inserted: counts["inserted"], Updated: counts["updated"], Deleted: counts["deleted"] + counts["missing"],
-		Missing: counts["missing"], Unchanged: counts["same"] + counts["restated"],
+		Missing: counts["missing"], Unchanged: counts["same"] + counts["restated"] + counts["erased"],
 	}
-	s.changes = s.diff.Inserted + s.diff.Updated + s.diff.Deleted + counts["restated"]
+	s.changes = s.diff.Inserted + s.diff.Updated + s.diff.Deleted + counts["restated"] + counts["erased"]
+	s.missing = counts["missing"] + counts["erased"]
 	return counts["clash"], nil
 }

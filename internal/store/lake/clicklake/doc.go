@@ -36,10 +36,15 @@
 //
 // # Reading
 //
-// Results come a page at a time, which the engine cuts by rows and by bytes.
+// Results come a page at a time, bounded in rows and in bytes.
 // No query is open while candidates are yielded, so a load may take hours. A
 // small diff reads stored records by their primary key, and min-max indexes
 // find the rows written since a Seq or a tick.
+//
+// Three things keep a read from being short and yet succeed. The settings that
+// could cut it are pinned. What it yielded is compared with a count. And every
+// part that a write makes holds a receipt, a row that is never removed, whose
+// number PostgreSQL knows: a statement fails on a server that has fewer.
 //
 // # Clean-up
 //

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/url"
 	"strconv"
@@ -25,33 +24,35 @@ type engine struct {
 	password   string
 }
 
-func connect(address string, replicated bool) (*engine, error) {
+// connect checks the server, and opens connections that carry the lake's settings.
+func connect(ctx context.Context, address string, replicated bool) (*engine, error) {
+	plain, err := dial(address, func(fromURL clickhouse.Settings) clickhouse.Settings { return fromURL })
+	if err != nil {
+		return nil, err
+	}
+	defer plain.conn.Close()
+	if err := checkServer(ctx, plain); err != nil {
+		return nil, err
+	}
+	e, err := dial(address, func(fromURL clickhouse.Settings) clickhouse.Settings { return settingsFor(fromURL, replicated) })
+	if err == nil {
+		e.replicated = replicated
+	}
+	return e, err
+}
+
+func dial(address string, settings func(fromURL clickhouse.Settings) clickhouse.Settings) (*engine, error) {
 	options, err := clickurl.Parse(address)
 	if err != nil {
 		// The driver's error can quote the password.
 		return nil, errors.New("the lake's ClickHouse URL is not valid; write it as clickhouse://user:password@host:9000/database " +
 			"or http://user:password@host:8123/database, with special characters percent-encoded")
 	}
-	settings := clickhouse.Settings{
-		"max_query_size":                     16 << 20,
-		"max_bytes_before_external_group_by": 1 << 30,
-		"max_bytes_before_external_sort":     1 << 30,
-	}
-	maps.Copy(settings, options.Settings)
-	// The URL may tune those, but not these: an insert must be stored, and not
-	// just queued, before it is published, and what is absent must read as empty.
-	settings["async_insert"], settings["join_use_nulls"] = 0, 0
-	if replicated {
-		// Sequential consistency holds only if quorum inserts take turns.
-		maps.Copy(settings, clickhouse.Settings{
-			"insert_quorum": "auto", "insert_quorum_parallel": 0, "select_sequential_consistency": 1, "insert_deduplicate": 0,
-		})
-	}
-	options.Settings = settings
+	options.Settings = settings(options.Settings)
 	options.MaxOpenConns = cmp.Or(options.MaxOpenConns, 64)
 	// This covers a whole statement, such as the diff of a large dataset.
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, 6*time.Hour)
-	e := &engine{replicated: replicated, password: options.Auth.Password}
+	e := &engine{password: options.Auth.Password}
 	e.conn, err = clickhouse.Open(options)
 	return e, e.explain(err)
 }
@@ -81,6 +82,17 @@ func (e *engine) query(ctx context.Context, statement string, each func(driver.R
 		}
 	}
 	return e.explain(cmp.Or(rows.Err(), ctx.Err()))
+}
+
+// count returns the number of a query's rows.
+func (e *engine) count(ctx context.Context, query string) (int64, error) {
+	var count int64
+	answered := int64(0)
+	err := e.query(ctx, `SELECT toInt64(count()) FROM (`+query+`)`, func(rows driver.Rows) error { answered++; return rows.Scan(&count) })
+	if err != nil {
+		return 0, err
+	}
+	return count, miscount("counts", answered, 1)
 }
 
 // column is part of an insert. Its values are a slice that the driver takes.
@@ -139,6 +151,10 @@ func (e *engine) explain(err error) error {
 	if err == nil {
 		return nil
 	}
+	const valueIsNonZero = 395 // from throwIf
+	if refusal, ok := errors.AsType[*clickhouse.Exception](err); ok && refusal.Code == valueIsNonZero {
+		err = errBehind
+	}
 	// A failed request quotes its URL, which holds the statement.
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = noAnswer{request.Err}
@@ -172,7 +188,7 @@ func quote(text string) string {
 	return string(append(literal, '\''))
 }
 
-// tickList makes an array literal. No write has tick 0, which keeps it from
+// tickList makes an array literal. No tick or owner is 0, which keeps it from
 // being empty.
 func tickList(ticks []uint64) string {
 	list := []byte("[0")

@@ -35,7 +35,8 @@ func TestLateInsertsNeverShow(t *testing.T) {
 	n.tidy()
 	before := n.View("d", "s")
 
-	n.Must(paused.store(ctx, committer.owner, lateCommit, 2))
+	_, err = paused.store(ctx, lateCommit, 2)
+	n.Must(err)
 	n.inClickHouse(fmt.Sprintf(`INSERT INTO lake_entries (owner, tick, id, unsettled, entry) SELECT %d, %d, 'b', true, %s`,
 		marker.owner, lateMark, quote(string(lake.AppendEntry(nil, &lake.Entry{State: lake.Owed})))))
 	for _, err := range []error{committer.publish(ctx, write{tick: lateCommit, last: true}), marker.publish(ctx, write{tick: lateMark})} {

@@ -32,7 +32,7 @@ type Lake struct {
 // limits bound memory, here and in the engine.
 type limits struct {
 	batchBytes int // of rows that a stage holds before it inserts them
-	pageBytes  int // of a page, which its last row may overstep
+	pageBytes  int // of the data in a page, which may hold three times that
 	pageRows   int
 	listBytes  int // of the IDs that one query names
 	fewIDs     int // that are found by key; for more, a scan is cheaper
@@ -41,7 +41,7 @@ type limits struct {
 
 // Open connects to the lake, and creates its tables if they are absent.
 func Open(ctx context.Context, o Options) (*Lake, error) {
-	engine, err := connect(o.ClickHouse, o.Replicated)
+	engine, err := connect(ctx, o.ClickHouse, o.Replicated)
 	if err != nil {
 		return nil, err
 	}

@@ -148,6 +148,8 @@ func TestOpenRefuses(t *testing.T) {
 	refused(Options{ClickHouse: other.ClickHouse, Postgres: o.Postgres}, "lacks the lake")
 	refused(Options{ClickHouse: o.ClickHouse, Postgres: o.Postgres, Replicated: true}, "set replicated as it was")
 
+	refused(Options{ClickHouse: o.ClickHouse + "?compatibility=23.8", Postgres: o.Postgres}, "needs ClickHouse 24.4 or later")
+
 	link, _ := testserver.ProxyURL(t, o.ClickHouse)
 	link.Cut()
 	refused(Options{ClickHouse: "http://u:hunter%zz@" + link.Addr, Postgres: o.Postgres}, "URL is not valid")

@@ -40,17 +40,20 @@ func (l *ledger) Record(ctx context.Context, updates []lake.Update) error {
 	if n == 0 {
 		return nil
 	}
-	ids, entries, unsettled, failedAt := make([]string, n), make([][]byte, n), make([]bool, n), make([]int64, n)
+	// The row after the last is the receipt.
+	ids, entries, unsettled, failedAt := make([]string, n+1), make([][]byte, n+1), make([]bool, n+1), make([]int64, n+1)
+	owners := append(slices.Repeat([]uint64{l.writer.owner}, n), receiptsOf(l.writer.owner))
+	entries[n] = []byte{}
 	var encoded []byte
 	for i := range updates {
 		entry, start := &updates[i].Entry, len(encoded)
 		encoded = lake.AppendEntry(encoded, entry)
 		ids[i], entries[i], unsettled[i], failedAt[i] = updates[i].ID, encoded[start:], entry.Unsettled(), entry.FailedAt
 	}
-	return l.write(ctx, write{rows: int64(n)}, func(tick uint64) error {
+	return l.write(ctx, write{rows: int64(n), receipts: 1}, func(tick uint64) error {
 		return l.engine.insert(ctx, "lake_entries",
-			column{"owner", "UInt64", slices.Repeat([]uint64{l.writer.owner}, n)},
-			column{"tick", "UInt64", slices.Repeat([]uint64{tick}, n)},
+			column{"owner", "UInt64", owners},
+			column{"tick", "UInt64", slices.Repeat([]uint64{tick}, n+1)},
 			column{"id", "String", ids},
 			column{"unsettled", "Bool", unsettled},
 			column{"failed_at", "Int64", failedAt},

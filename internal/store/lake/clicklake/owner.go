@@ -36,6 +36,8 @@ type owner struct {
 	Void    []uint64 `json:"void"`
 	Settled uint64   `json:"settled"`
 	Tidied  uint64   `json:"tidied"`
+	// Receipts counts those that were published.
+	Receipts uint64 `json:"receipts"`
 }
 
 // Scan reads the result of to_json, which may be null.
@@ -72,8 +74,10 @@ func (o *owner) stream() (stream lake.Stream, err error) {
 }
 
 // published is the condition on ClickHouse's rows that count at this moment.
-func (o *owner) published() string {
-	return fmt.Sprintf("owner = %d AND sign = 1 AND tick <= %d AND tick NOT IN %s", o.ID, o.Head, tickList(o.Void))
+func (o *owner) published() string { return o.publishedUnder(o.ID) + " AND " + o.whole() }
+
+func (o *owner) publishedUnder(number uint64) string {
+	return fmt.Sprintf("owner = %d AND sign = 1 AND tick <= %d AND tick NOT IN %s", number, o.Head, tickList(o.Void))
 }
 
 // latest selects the current version of each ID among rows that meet a
@@ -107,8 +111,8 @@ func (w writer) claim(ctx context.Context) (tick uint64, err error) {
 
 // write is what one publish makes count.
 type write struct {
-	tick uint64
-	rows int64
+	tick           uint64
+	rows, receipts int64
 	// state replaces the owner's, unless it is empty.
 	state string
 	// last raises the fence, against every writer that shares it.
@@ -124,11 +128,11 @@ func (w writer) publish(ctx context.Context, write write) error {
 		), published AS (
 			UPDATE lake_owners o SET `+voidClaims("$3::bigint")+`, written = written + $4, filled = CASE WHEN $4 > 0 THEN $3 ELSE filled END,
 				state = coalesce(nullif($5, ''), state),
-				writes = writes + 1, fence = fence + $6::boolean::int
+				receipts = receipts + $8, writes = writes + 1, fence = fence + $6::boolean::int
 			WHERE id = $1 AND fence = $2 AND head < $3 AND (SELECT held FROM pin)
 			RETURNING id
 		) SELECT EXISTS (SELECT FROM published), held FROM pin`,
-		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin).Scan(&done, &pinned)
+		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin, write.receipts).Scan(&done, &pinned)
 	switch {
 	case err != nil:
 		return inPostgres(err)

@@ -3,13 +3,14 @@ package clicklake
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	releaseWithin = 10 * time.Second
 )
 
-var errExpired = errors.New("this process was out of touch with PostgreSQL for over an hour, and its snapshot of the lake is gone; run again")
+var errExpired = fmt.Errorf("this snapshot of the lake is gone, after a purge or an hour out of touch with PostgreSQL; run again: %w", lake.ErrSuperseded)
 
 // pins renews the pins that this process holds.
 type pins struct {

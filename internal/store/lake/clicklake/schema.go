@@ -12,8 +12,8 @@ import (
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
-// postgresSchema runs as one transaction. The lock makes concurrent starts
-// take turns, and tables of another format are left alone.
+// postgresSchema makes the tables of format 1, which upgrade then takes further.
+// Each runs as one transaction, and the lock makes concurrent starts take turns.
 const postgresSchema = `DO $$ BEGIN
 	PERFORM pg_advisory_xact_lock(hashtext('waybill lake'));
 	CREATE TABLE IF NOT EXISTS lake_format (
@@ -22,7 +22,7 @@ const postgresSchema = `DO $$ BEGIN
 		ready    boolean NOT NULL DEFAULT false -- ClickHouse has had its tables
 	);
 	IF EXISTS (SELECT FROM lake_format) THEN RETURN; END IF;
-	INSERT INTO lake_format (format) VALUES (%d);
+	INSERT INTO lake_format (format) VALUES (1);
 	CREATE TABLE lake_owners (
 		id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
 		kind       text NOT NULL,
@@ -51,7 +51,21 @@ const postgresSchema = `DO $$ BEGIN
 	);
 END $$`
 
+const upgrade = `DO $$ BEGIN
+	PERFORM pg_advisory_xact_lock(hashtext('waybill lake'));
+	IF (SELECT format FROM lake_format) = 1 THEN
+		ALTER TABLE lake_owners
+			ADD receipts bigint NOT NULL DEFAULT 0, -- how many have been published
+			ADD dropped_at timestamptz,
+			ALTER name DROP NOT NULL;
+		UPDATE lake_format SET format = 2;
+	END IF;
+END $$`
+
 const (
+	// partitions is as in versioned.
+	partitions = 16
+
 	// durable makes a part reach the disk before its insert is answered.
 	durable = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`
 
@@ -82,7 +96,7 @@ var clickhouseTables = []struct{ name, columns, engine string }{
 // prepare creates what is absent, and refuses databases that are not a pair:
 // either would seem to work with the wrong other, and give wrong records.
 func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
-	if _, err := pg.ExecContext(ctx, fmt.Sprintf(postgresSchema, lake.Format)); err != nil {
+	if _, err := pg.ExecContext(ctx, postgresSchema); err != nil {
 		return inPostgres(err)
 	}
 	var format int
@@ -98,7 +112,15 @@ func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
 		return inPostgres(err)
 	}
 	if ready {
-		return checkTables(ctx, e, identity)
+		err := checkTables(ctx, e, identity)
+		if err != nil || format == lake.Format {
+			return err
+		}
+		_, err = pg.ExecContext(ctx, upgrade)
+		return inPostgres(err)
+	}
+	if _, err := pg.ExecContext(ctx, upgrade); err != nil {
+		return inPostgres(err)
 	}
 	for _, table := range clickhouseTables {
 		if e.replicated {

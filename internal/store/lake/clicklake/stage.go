@@ -2,11 +2,11 @@ package clicklake
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/waybill/waybill/internal/store/lake"
@@ -14,7 +14,6 @@ import (
 
 type stage struct {
 	*snapshot
-	name    string
 	dataset lake.Dataset
 
 	// batch fills while sent, the one before, is being inserted.
@@ -24,12 +23,19 @@ type stage struct {
 	appended uint64
 	diff     lake.Diff
 	changes  int64 // records that Commit stores
+	missing  int64 // those of them that had no row
 	// err ends the stage: after a failed insert, nobody knows which rows it has.
 	err error
 }
 
 // Stage implements lake.Lake.
 func (l *Lake) Stage(ctx context.Context, dataset string) (lake.Stage, error) {
+	// The owner is there from the start, so that Drop has a fence to raise.
+	_, err := l.pg.ExecContext(ctx, `INSERT INTO lake_owners (kind, name) SELECT 'dataset', $1
+		WHERE NOT EXISTS (SELECT FROM lake_owners WHERE kind = 'dataset' AND name = $1) ON CONFLICT DO NOTHING`, []byte(dataset))
+	if err != nil {
+		return nil, inPostgres(err)
+	}
 	s, err := l.snapshot(ctx, dataset, "")
 	if err != nil {
 		return nil, err
@@ -38,7 +44,7 @@ func (l *Lake) Stage(ctx context.Context, dataset string) (lake.Stage, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	return &stage{snapshot: s, name: dataset, dataset: state}, nil
+	return &stage{snapshot: s, dataset: state}, nil
 }
 
 func (s *stage) Dataset() lake.Dataset { return s.dataset }
@@ -86,16 +92,27 @@ func (s *stage) Changes(ctx context.Context, yield func(*lake.Record) error) err
 	if s.err != nil || s.changes == 0 {
 		return s.err
 	}
-	return s.walk(ctx, "", func(condition string, limit int) string {
+	p := s.pager()
+	// changed selects columns of the first changes that meet a condition.
+	changed := func(columns, condition string, limit int) string {
 		return fmt.Sprintf(`WITH page AS (
-				SELECT id, ordinal, verdict FROM %s AND turn = 0 AND (%s OR verdict = 'missing') AND %s ORDER BY id LIMIT %d)
-			SELECT 0 AS turn, 0 AS tick, '' AS entry, * FROM (
-				SELECT id, data, deleted FROM %s AND turn = 0 AND (id, ordinal) IN (SELECT id, ordinal FROM page WHERE verdict != 'missing')
-				UNION ALL
-				SELECT id, data, true FROM (%s))`,
-			s.scratch("verdict"), storesRow, condition, limit, s.scratch("row"),
-			s.records.latest("lake_records", "data", "id IN (SELECT id FROM page WHERE verdict = 'missing')"))
+				SELECT id, ordinal, verdict FROM %[1]s AND turn = 0 AND (%[2]s OR verdict = 'missing') AND %[3]s ORDER BY id LIMIT %[4]d)
+			SELECT id, %[5]s, deleted AS gone FROM %[6]s AND turn = 0 AND (id, ordinal) IN (SELECT id, ordinal FROM page WHERE verdict != 'missing')
+			UNION ALL
+			SELECT *, true FROM (%[7]s)`,
+			s.scratch("verdict"), storesRow, condition, limit, columns, s.scratch("row"),
+			s.records.latest("lake_records", columns, "id IN (SELECT id FROM page WHERE verdict = 'missing')"))
+	}
+	p.fetch = func(condition string) string {
+		return `SELECT id, data FROM (` + changed("data", condition, s.limits.pageRows) + `)`
+	}
+	err := p.walk(ctx, "", func(condition string) string {
+		return `SELECT 0 AS turn, 0 AS tick, '' AS entry, id, body, stored, gone AS deleted FROM (` + changed(p.columns(), condition, p.limit) + `)`
 	}, func(c *lake.Candidate) error { return yield(&c.Record) })
+	if err != nil {
+		return err
+	}
+	return miscount("changes", p.yielded, s.changes)
 }
 
 func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
@@ -114,44 +131,63 @@ func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
 	if err != nil {
 		return err
 	}
-	// This is a claim, for an owner that may have no row yet.
-	w, tick := writer{pg: s.pg, fence: s.records.Fence}, uint64(0)
-	err = s.pg.QueryRowContext(ctx, `INSERT INTO lake_owners AS o (kind, name, claimed, claimed_at) VALUES ('dataset', $1, 1, now())
-		ON CONFLICT (kind, name) DO UPDATE SET claimed = o.claimed + 1, claimed_at = now() WHERE o.fence = $2
-		RETURNING id, claimed`, []byte(s.name), w.fence).Scan(&w.owner, &tick)
-	if errors.Is(err, sql.ErrNoRows) {
-		return lake.ErrSuperseded
-	}
+	w := writer{s.pg, s.records.ID, s.records.Fence}
+	tick, err := w.claim(ctx)
 	if err != nil {
-		return inPostgres(err)
-	}
-	if err := s.store(ctx, w.owner, tick, next.Seq); err != nil {
 		return err
 	}
-	return w.publish(ctx, write{tick: tick, rows: s.changes, state: string(state), last: true, pin: s.pin})
+	receipts, err := s.store(ctx, tick, next.Seq)
+	if err != nil {
+		return err
+	}
+	return w.publish(ctx, write{tick: tick, rows: s.changes, receipts: receipts, state: string(state), last: true, pin: s.pin})
 }
 
+// storeRows adds a receipt to each block of rows, as the engine cuts an insert
+// into parts only between blocks. Receipts of one tick must differ in their IDs.
+const storeRows = `INSERT INTO lake_records (owner, tick, seq, id, hash, deleted, data)
+	SELECT if(receipt, %[2]d, %[1]d), %[3]d, %[4]d, if(receipt, toString(generateUUIDv4()), id), if(receipt, 0, h), d, if(receipt, '', data)
+	FROM (SELECT *, arrayJoin(if(rowNumberInBlock() = 0, [false, true], [false])) AS receipt FROM (%[5]s))`
+
 // store inserts the changes, in shares whose sets fit the engine's memory.
-func (s *stage) store(ctx context.Context, owner, tick, seq uint64) error {
-	insert := fmt.Sprintf(`INSERT INTO lake_records (owner, tick, seq, id, hash, deleted, data) SELECT %d, %d, %d, id, `, owner, tick, seq)
-	inShares := func(count int64, statement func(share string) string) error {
+func (s *stage) store(ctx context.Context, tick, seq uint64) (receipts int64, err error) {
+	if s.changes == 0 {
+		return 0, nil
+	}
+	owner := s.records.ID
+	inShares := func(count int64, rows func(share string) string) error {
 		shares := (count + int64(s.limits.setRows) - 1) / int64(s.limits.setRows)
 		for i := range shares {
-			if err := s.engine.exec(ctx, insert+statement(fmt.Sprintf("cityHash64(id) %% %d = %d", shares, i))); err != nil {
+			share := rows(fmt.Sprintf("cityHash64(id) %% %d = %d", shares, i))
+			if err := s.engine.exec(ctx, fmt.Sprintf(storeRows, owner, receiptsOf(owner), tick, seq, share)); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	err := inShares(s.changes-s.diff.Missing, func(share string) string {
-		return fmt.Sprintf(`reinterpretAsUInt128(hash), deleted, data FROM %s AND ordinal IN (SELECT ordinal FROM %s AND %s AND %s)`,
+	err = inShares(s.changes-s.missing, func(share string) string {
+		return fmt.Sprintf(`SELECT id, reinterpretAsUInt128(hash) AS h, deleted AS d, data FROM %s AND ordinal IN (SELECT ordinal FROM %s AND %s AND %s)`,
 			s.scratch("row"), s.scratch("verdict"), storesRow, share)
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return inShares(s.diff.Missing, func(share string) string {
-		return fmt.Sprintf(`hash, true, data FROM lake_records WHERE %s AND (id, tick) IN (SELECT id, ordinal FROM %s AND verdict = 'missing' AND %s)`,
+	err = inShares(s.missing, func(share string) string {
+		return fmt.Sprintf(`SELECT id, hash AS h, true AS d, data FROM lake_records WHERE %s AND (id, tick) IN (SELECT id, ordinal FROM %s AND verdict = 'missing' AND %s)`,
 			s.records.published(), s.scratch("verdict"), share)
 	})
+	if err != nil {
+		return 0, err
+	}
+	var stored int64
+	err = s.engine.query(ctx, fmt.Sprintf(`SELECT toInt64(countIf(owner = %[1]d)), toInt64(countIf(owner = %[2]d))
+		FROM (SELECT owner FROM lake_records WHERE owner IN (%[1]d, %[2]d) AND tick = %[3]d GROUP BY owner, id)`, owner, receiptsOf(owner), tick),
+		func(rows driver.Rows) error { return rows.Scan(&stored, &receipts) })
+	if err == nil {
+		err = s.check(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return receipts, miscount("changes to store", stored, s.changes)
 }

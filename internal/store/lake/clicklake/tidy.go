@@ -14,7 +14,7 @@ import (
 const due = `least(h.horizon, o.filled) > o.tidied AND (o.written >= 10000 OR o.tidied_at < now() - interval '1 hour')
 	OR o.void <> '{}' AND o.tidied_at < now() - interval '1 day'`
 
-// Tidy removes what no reader can see: rows that were replaced or abandoned,
+// Tidy removes what no reader can see: rows that were replaced, dropped or abandoned,
 // and the scratch rows of dead processes. The room is free once ClickHouse has
 // merged them. Any node may call it at any time, and should every few minutes.
 func (l *Lake) Tidy(ctx context.Context) error {
@@ -27,7 +27,7 @@ func (l *Lake) Tidy(ctx context.Context) error {
 		SELECT id FROM lake_owners WHERE claimed > head AND claimed_at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)`); err != nil {
 		return inPostgres(err)
 	}
-	if err := l.tidyScratch(ctx); err != nil {
+	if err := errors.Join(l.tidyDropped(ctx), l.tidyScratch(ctx)); err != nil {
 		return err
 	}
 	chores, err := l.chores(ctx)
@@ -86,7 +86,7 @@ func (l *Lake) chores(ctx context.Context) (chores []chore, err error) {
 			FROM lake_pins, LATERAL (VALUES (dataset, dataset_head), (stream, stream_head)) p (owner, head) GROUP BY p.owner
 		) pinned ON pinned.owner = o.id,
 		LATERAL (SELECT least(o.head, pinned.head) AS horizon) h
-		WHERE `+due+` ORDER BY o.tidied_at`)
+		WHERE o.dropped_at IS NULL AND (`+due+`) ORDER BY o.tidied_at`)
 	if err != nil {
 		return nil, err
 	}

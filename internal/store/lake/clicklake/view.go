@@ -35,12 +35,12 @@ func (l *Lake) View(ctx context.Context, dataset, stream string) (lake.View, err
 func (v *view) Dataset() lake.Dataset { return v.dataset }
 func (v *view) Stream() lake.Stream   { return v.stream }
 
-// joinRecords adds data and deleted to the rows of "page".
-func (v *view) joinRecords() string {
+// joinRecords adds body, stored and deleted to the rows of "page".
+func (v *view) joinRecords(p *pager) string {
 	if v.dataset.Seq == 0 {
-		return `CROSS JOIN (SELECT '' AS data, false AS deleted) AS r`
+		return `CROSS JOIN (SELECT '' AS body, 0 AS stored, false AS deleted) AS r`
 	}
-	return `LEFT JOIN (` + v.records.latest("lake_records", "data, deleted", "id IN (SELECT id FROM page)") + `) AS r USING id`
+	return `LEFT JOIN (` + v.records.latest("lake_records", p.columns()+", deleted", "id IN (SELECT id FROM page)") + `) AS r USING id`
 }
 
 // joinEntries adds entry to the rows of "page".
@@ -55,11 +55,29 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 	if span.Since >= v.dataset.Seq {
 		return nil
 	}
-	return v.walk(ctx, span.After, func(condition string, limit int) string {
-		page := v.records.latest("lake_records", "data, deleted", fmt.Sprintf("seq > %d AND %s", span.Since, condition))
-		return fmt.Sprintf(`WITH page AS (%s LIMIT %d) SELECT 0 AS turn, 0 AS tick, id, data, deleted, entry FROM page %s`,
-			page, limit, v.joinEntries())
+	inSpan := func(columns, condition string) string {
+		condition = fmt.Sprintf("seq > %d AND %s", span.Since, condition)
+		if span.DeletedBy == 0 {
+			return v.records.latest("lake_records", columns, condition)
+		}
+		condition += " AND " + v.among(fmt.Sprintf("SELECT id FROM lake_records WHERE %s AND deleted", v.records.published()))
+		return fmt.Sprintf(`SELECT * FROM (%s) WHERE forgettable ORDER BY id`, v.records.latest("lake_records",
+			fmt.Sprintf("%s, deleted AND data != '' AND seq <= %d AS forgettable", columns, span.DeletedBy), condition))
+	}
+	p := v.pager()
+	err := p.walk(ctx, span.After, func(condition string) string {
+		return fmt.Sprintf(`WITH page AS (%s LIMIT %d) SELECT 0 AS turn, 0 AS tick, id, body, stored, deleted, entry FROM page %s`,
+			inSpan(p.columns()+", deleted", condition), p.limit, v.joinEntries())
 	}, yield)
+	if err != nil {
+		return err
+	}
+	if span == (lake.Span{}) {
+		if err := miscount("live records", p.live, v.dataset.Live); err != nil {
+			return err
+		}
+	}
+	return p.checkYielded(ctx, "records", inSpan("deleted", "id > "+quote(span.After)))
 }
 
 func (v *view) Lookup(ctx context.Context, ids []string, yield func(*lake.Candidate) error) error {
@@ -70,13 +88,13 @@ func (v *view) Lookup(ctx context.Context, ids []string, yield func(*lake.Candid
 			list, size = append(list, quote(id)), size+len(id)
 		}
 		_, err := p.read(ctx, fmt.Sprintf(`WITH page AS (SELECT arrayJoin([%s]) AS id)
-			SELECT 0 AS turn, 0 AS tick, id, data, deleted, entry FROM (SELECT id, data, deleted FROM page %s) AS found %s`,
-			strings.Join(list, ","), v.joinRecords(), v.joinEntries()))
+			SELECT 0 AS turn, 0 AS tick, id, body, stored, deleted, entry FROM (SELECT id, body, stored, deleted FROM page %s) AS found %s`,
+			strings.Join(list, ","), v.joinRecords(p), v.joinEntries()))
 		if err != nil {
 			return err
 		}
-		if len(p.rows) == 0 {
-			return errors.New("the lake's ClickHouse answered a lookup with no rows")
+		if err := miscount("rows of a lookup", int64(len(p.rows)), int64(len(list))); err != nil {
+			return err
 		}
 		if err := p.yield(ctx, yield); err != nil {
 			return err
@@ -100,7 +118,7 @@ func (v *view) Unsettled(ctx context.Context, yield func(*lake.Candidate) error)
 	settled := v.entries.Head
 	for p, source := v.pager(), unsettled; ; {
 		full, err := p.read(ctx, fmt.Sprintf(`WITH page AS (%s ORDER BY turn, id LIMIT %d)
-			SELECT turn, tick, id, data, deleted, entry FROM page %s`, source, p.limit, v.joinRecords()))
+			SELECT turn, tick, id, body, stored, deleted, entry FROM page %s`, source, p.limit, v.joinRecords(p)))
 		if err != nil {
 			return err
 		}
@@ -111,6 +129,9 @@ func (v *view) Unsettled(ctx context.Context, yield func(*lake.Candidate) error)
 			settled = min(settled, row.tick-1)
 		}
 		if !full {
+			if err := p.checkYielded(ctx, "unsettled entries", unsettled); err != nil {
+				return err
+			}
 			return v.noteSettled(ctx, settled)
 		}
 		if err := v.queue(ctx, unsettled); err != nil {

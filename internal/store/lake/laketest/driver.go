@@ -38,6 +38,7 @@ func Drive(t *testing.T, open Opener) *Driver {
 type Item struct {
 	ID, Data string
 	Deleted  bool
+	Erased   bool
 	Entry    lake.Entry
 }
 
@@ -224,12 +225,12 @@ func Equal[T any](d *Driver, what string, got, want T) {
 }
 
 func (i Item) String() string {
-	return fmt.Sprintf("{%.40q %.40q deleted=%t %+v}", i.ID, i.Data, i.Deleted, i.Entry)
+	return fmt.Sprintf("{%.40q %.40q deleted=%t erased=%t %+v}", i.ID, i.Data, i.Deleted, i.Erased, i.Entry)
 }
 
 func collect(items *[]Item) func(*lake.Candidate) error {
 	return func(c *lake.Candidate) error {
-		*items = append(*items, Item{string(c.ID), string(c.Data), c.Deleted, c.Entry})
+		*items = append(*items, Item{string(c.ID), string(c.Data), c.Deleted, c.Erased, c.Entry})
 		return nil
 	}
 }

@@ -36,6 +36,10 @@ func Run(t *testing.T, fresh func(t *testing.T) Opener) {
 		{"MarkBesideRecord", markBesideRecord},
 		{"RacingStages", racingStages},
 		{"ManyRecords", manyRecords},
+		{"Drop", drop},
+		{"DropFencesWriters", dropFencesWriters},
+		{"Erase", erase},
+		{"Forget", forget},
 		{"Model", againstModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -37,18 +37,18 @@ func (d *differ) compare(row *winner) error {
 		}
 		d.heads.next()
 	}
-	wasLive := exists && !stored.deleted
+	wasLive, isLive := exists && stored.live(), head{hash: row.hash, deleted: row.deleted}.live()
 	switch {
 	case row.failed, row.clash && d.onClash == nil:
 		return nil
 	case row.clash:
 		return d.onClash(row.id, row.rank, row.line)
-	case exists && stored.hash == row.hash && stored.deleted == row.deleted:
+	case exists && stored.deleted == row.deleted && (stored.hash == row.hash || row.deleted && stored.hash == lake.ForgottenHash(row.hash)):
 		d.counts.Unchanged++
 		return nil
-	case row.deleted && wasLive:
+	case !isLive && wasLive:
 		d.counts.Deleted++
-	case row.deleted:
+	case !isLive:
 		d.counts.Unchanged++
 	case wasLive:
 		d.counts.Updated++
@@ -59,7 +59,7 @@ func (d *differ) compare(row *winner) error {
 	if err != nil {
 		return err
 	}
-	d.change = change{lake.Record{ID: row.id, Data: data, Deleted: row.deleted}, row.hash}
+	d.change = change{lake.Record{ID: row.id, Data: data, Deleted: row.deleted, Erased: len(data) == 0}, row.hash}
 	return d.emit(&d.change)
 }
 
@@ -74,8 +74,12 @@ func (d *differ) missing() error {
 	if len(body) == 0 {
 		return cmp.Or(err, lake.ErrCorrupt)
 	}
-	d.counts.Deleted++
-	d.counts.Missing++
-	d.change = change{lake.Record{ID: d.heads.id(), Data: body[1:], Deleted: true}, stored.hash}
+	if stored.live() {
+		d.counts.Deleted++
+		d.counts.Missing++
+	} else {
+		d.counts.Unchanged++
+	}
+	d.change = change{lake.Record{ID: d.heads.id(), Data: body[1:], Deleted: true, Erased: len(body) == 1}, stored.hash}
 	return d.emit(&d.change)
 }

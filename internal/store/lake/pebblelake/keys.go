@@ -60,6 +60,8 @@ type head struct {
 	seq     uint64
 }
 
+func (h head) live() bool { return !h.deleted && h.hash != lake.ErasedHash }
+
 func (h head) append(dst []byte) []byte {
 	return binary.AppendUvarint(append(append(dst, h.hash[:]...), flag(h.deleted)), h.seq)
 }

@@ -45,6 +45,9 @@ type Lake struct {
 	commitMu sync.Mutex // makes a commit's check and write one step
 	ledgerMu sync.Mutex
 	ledgers  map[string]*ledger // each stream's latest writer
+
+	stages    holders[*stage]
+	snapshots holders[*pebble.Snapshot]
 }
 
 // Open opens or creates the lake in dir, and completes what a crash cut short.
@@ -61,6 +64,9 @@ func Open(dir string, o Options) (*Lake, error) {
 		L0CompactionThreshold:     8,
 		L0CompactionFileThreshold: 48,
 		L0StopWritesThreshold:     100,
+		// These two are for Scrub.
+		Cleaner:             remover{},
+		MaxManifestFileSize: 1,
 	}
 	options.Levels[0].BlockSize = 16 << 10
 	options.TargetFileSizes[0] = 4 << 20 // A command that ends waits for a compaction under way.
@@ -68,11 +74,12 @@ func Open(dir string, o Options) (*Lake, error) {
 	options.Experimental.SpanPolicyFunc = splitByKind
 	options.EnsureDefaults()
 
-	db, err := pebble.Open(filepath.Join(dir, "db"), options)
+	l := &Lake{options: options, dir: dir, ledgers: map[string]*ledger{}}
+	db, err := pebble.Open(l.dbDir(), options)
 	if err != nil {
 		return nil, fmt.Errorf("open the lake in %s: %w", dir, err)
 	}
-	l := &Lake{db: db, options: options, dir: dir, ledgers: map[string]*ledger{}}
+	l.db = db
 	if err := l.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the lake in %s: %w", dir, err), db.Close())
 	}
@@ -87,8 +94,8 @@ func (l *Lake) recover() error {
 	if format > lake.Format {
 		return fmt.Errorf("it has format %d, and this Waybill reads up to format %d; use a newer release", format, lake.Format)
 	}
-	if format == 0 {
-		if err := l.db.Set([]byte{kindFormat}, []byte(strconv.Itoa(lake.Format)), pebble.Sync); err != nil {
+	if format < lake.Format { // All that format 1 stored means the same in format 2.
+		if err := l.writeFormat(); err != nil {
 			return err
 		}
 	}
@@ -105,6 +112,11 @@ func (l *Lake) recover() error {
 	return err
 }
 
+func (l *Lake) writeFormat() error {
+	return l.db.Set([]byte{kindFormat}, []byte(strconv.Itoa(lake.Format)), pebble.Sync)
+}
+
+func (l *Lake) dbDir() string      { return filepath.Join(l.dir, "db") }
 func (l *Lake) stagingDir() string { return filepath.Join(l.dir, "staging") }
 
 func (l *Lake) checkRoom() error {
@@ -156,8 +168,6 @@ func (l *Lake) Close() error { return l.db.Close() }
 // storedDataset adds what only this lake needs to a dataset's state.
 type storedDataset struct {
 	lake.Dataset
-	// Commits counts every commit, to notice one made since a stage began.
-	Commits uint64 `json:"commits"`
 	// Replaced counts the versions replaced since the last compaction.
 	Replaced int64 `json:"replaced,omitempty"`
 }

@@ -21,10 +21,14 @@ import (
 const compactFrom = 20_000
 
 type stage struct {
-	lake     *Lake
-	name     string
-	snapshot *pebble.Snapshot
-	base     storedDataset
+	lake *Lake
+	name string
+	base storedDataset
+
+	// These are under the lake's commitMu. A snapshot holds up Scrub, and a source
+	// may take hours, so none is taken until the dataset is read or about to change.
+	snapshot             *pebble.Snapshot
+	released, superseded bool
 
 	sorter  *sorter
 	runs    io.ReaderAt
@@ -41,14 +45,35 @@ func (l *Lake) Stage(_ context.Context, dataset string) (lake.Stage, error) {
 	if err := l.checkRoom(); err != nil {
 		return nil, err
 	}
-	s := &stage{lake: l, name: dataset, snapshot: l.db.NewSnapshot()}
-	var err error
-	if s.base, err = readDataset(s.snapshot, dataset); err != nil {
-		return nil, errors.Join(err, s.snapshot.Close())
+	l.commitMu.Lock()
+	defer l.commitMu.Unlock()
+	base, err := readDataset(l.db, dataset)
+	if err != nil {
+		return nil, err
 	}
+	s := l.stages.add(func() *stage { return &stage{lake: l, name: dataset, base: base} })
 	s.sorter = newSorter(s.createFile)
 	s.changes = newChangeSet(s)
 	return s, nil
+}
+
+// supersede is called, under commitMu, before a dataset changes.
+func (l *Lake) supersede(dataset string, winner *stage) {
+	l.stages.each(func(s *stage, _ <-chan struct{}) {
+		if s.name == dataset {
+			s.superseded = true
+			if s != winner {
+				s.pin()
+			}
+		}
+	})
+}
+
+func (s *stage) pin() *pebble.Snapshot {
+	if s.snapshot == nil && !s.released {
+		s.snapshot = s.lake.newSnapshot()
+	}
+	return s.snapshot
 }
 
 func (s *stage) createFile() (vfs.File, string, error) {
@@ -107,12 +132,15 @@ func (s *stage) merge(ctx context.Context, onClash func([]byte, lake.Rank, int) 
 	if err != nil {
 		return lake.Diff{}, err
 	}
+	s.lake.commitMu.Lock()
+	snapshot := s.pin()
+	s.lake.commitMu.Unlock()
 	d := differ{emit: emit, onClash: onClash}
-	if d.heads, err = newCursor(s.snapshot, prefix(kindHead, s.name)); err != nil {
+	if d.heads, err = newCursor(snapshot, prefix(kindHead, s.name)); err != nil {
 		return lake.Diff{}, err
 	}
 	defer d.heads.close()
-	if d.bodies, err = newCursor(s.snapshot, prefix(kindBody, s.name)); err != nil {
+	if d.bodies, err = newCursor(snapshot, prefix(kindBody, s.name)); err != nil {
 		return lake.Diff{}, err
 	}
 	defer d.bodies.close()
@@ -143,7 +171,6 @@ func (s *stage) merge(ctx context.Context, onClash func([]byte, lake.Rank, int) 
 func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
 	next := s.base
 	next.Reading = reading
-	next.Commits++
 	next.Live += s.diff.Inserted - s.diff.Deleted
 	next.Replaced += s.diff.Updated + s.diff.Deleted
 	if s.changes.count > 0 {
@@ -172,13 +199,10 @@ func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
 func (s *stage) publish(ctx context.Context) error {
 	s.lake.commitMu.Lock()
 	defer s.lake.commitMu.Unlock()
-	current, err := readDataset(s.lake.db, s.name)
-	if err != nil {
-		return err
-	}
-	if current.Commits != s.base.Commits {
+	if s.superseded {
 		return lake.ErrSuperseded
 	}
+	s.lake.supersede(s.name, s)
 	return s.changes.apply(ctx)
 }
 
@@ -195,13 +219,16 @@ func (s *stage) compact(ctx context.Context) {
 }
 
 func (s *stage) release() {
+	s.lake.commitMu.Lock()
+	defer s.lake.commitMu.Unlock()
 	if s.snapshot != nil {
-		_ = s.snapshot.Close() // It fails only if closed before.
-		s.snapshot = nil
+		_ = s.lake.closeSnapshot(s.snapshot) // It fails only if closed before.
 	}
+	s.snapshot, s.released = nil, true
 }
 
 func (s *stage) Close() error {
+	defer s.lake.stages.remove(s)
 	s.release()
 	s.sorter.close()
 	s.changes.close()

@@ -12,6 +12,7 @@ import (
 )
 
 type view struct {
+	lake                    *Lake
 	snapshot                *pebble.Snapshot
 	datasetName, streamName string
 	dataset                 lake.Dataset
@@ -20,7 +21,7 @@ type view struct {
 
 // View implements lake.Lake.
 func (l *Lake) View(_ context.Context, dataset, stream string) (lake.View, error) {
-	v := &view{snapshot: l.db.NewSnapshot(), datasetName: dataset, streamName: stream}
+	v := &view{lake: l, snapshot: l.newSnapshot(), datasetName: dataset, streamName: stream}
 	stored, err := readDataset(v.snapshot, dataset)
 	if err == nil {
 		v.dataset = stored.Dataset
@@ -34,7 +35,7 @@ func (l *Lake) View(_ context.Context, dataset, stream string) (lake.View, error
 
 func (v *view) Dataset() lake.Dataset { return v.dataset }
 func (v *view) Stream() lake.Stream   { return v.stream }
-func (v *view) Close() error          { return v.snapshot.Close() }
+func (v *view) Close() error          { return v.lake.closeSnapshot(v.snapshot) }
 
 func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Candidate) error) error {
 	if span.Since >= v.dataset.Seq {
@@ -45,6 +46,15 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 		if span.After != "" {
 			first = append(first, 0)
 		}
+		if span.DeletedBy != 0 {
+			j.next = func(c *lake.Candidate) error {
+				if c.Erased {
+					return nil
+				}
+				return yield(c)
+			}
+			return v.scanHeads(first, func(h head) bool { return h.deleted && span.Since < h.seq && h.seq <= span.DeletedBy }, j.yield)
+		}
 		if span.Since == 0 {
 			return each(j.bodies, first, j.yield)
 		}
@@ -53,7 +63,7 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 			return err
 		}
 		if !complete {
-			return v.scanHeads(span.Since, first, j.yield)
+			return v.scanHeads(first, func(h head) bool { return h.seq > span.Since }, j.yield)
 		}
 		start, _ := slices.BinarySearchFunc(ids, first, bytes.Compare)
 		for _, id := range ids[start:] {
@@ -88,7 +98,7 @@ func (v *view) logged(since uint64) (ids [][]byte, complete bool, err error) {
 	return slices.CompactFunc(ids, bytes.Equal), true, nil
 }
 
-func (v *view) scanHeads(since uint64, first []byte, yield func(id []byte) error) error {
+func (v *view) scanHeads(first []byte, match func(head) bool, yield func(id []byte) error) error {
 	heads, err := newCursor(v.snapshot, prefix(kindHead, v.datasetName))
 	if err != nil {
 		return err
@@ -96,7 +106,7 @@ func (v *view) scanHeads(since uint64, first []byte, yield func(id []byte) error
 	defer heads.close()
 	return each(heads, first, func(id []byte) error {
 		h, err := decodeHead(heads.value())
-		if err != nil || h.seq <= since {
+		if err != nil || !match(h) {
 			return err
 		}
 		return yield(id)
@@ -178,7 +188,7 @@ func (j *joiner) yield(id []byte) error {
 	c := &j.candidate
 	*c = lake.Candidate{Record: lake.Record{ID: id}}
 	if len(body) > 0 {
-		c.Deleted, c.Data = body[0] != 0, body[1:]
+		c.Deleted, c.Data, c.Erased = body[0] != 0, body[1:], len(body) == 1
 	}
 	if entry != nil {
 		if _, err := decodeStoredEntry(entry, &c.Entry); err != nil {

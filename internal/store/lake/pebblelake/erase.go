@@ -1,0 +1,190 @@
+package pebblelake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// spansOf lists every range of keys that belongs to one of the names.
+func spansOf(datasets, streams []string) (spans []pebble.KeyRange) {
+	add := func(names []string, kinds ...byte) {
+		for _, kind := range kinds {
+			for _, name := range names {
+				spans = append(spans, pebble.KeyRange{Start: prefix(kind, name), End: after(prefix(kind, name))})
+			}
+		}
+	}
+	add(datasets, kindBody, kindChanges, kindDataset, kindHead)
+	add(streams, kindJournal, kindEntry, kindStream, kindUnsettled, kindWrites)
+	return spans
+}
+
+// Drop implements lake.Lake.
+func (l *Lake) Drop(_ context.Context, datasets, streams []string) error {
+	l.ledgerMu.Lock()
+	defer l.ledgerMu.Unlock()
+	for _, name := range streams {
+		if writer := l.ledgers[name]; writer != nil {
+			if err := writer.Close(); err != nil {
+				return err
+			}
+			delete(l.ledgers, name)
+		}
+	}
+	l.commitMu.Lock()
+	defer l.commitMu.Unlock()
+	for _, name := range datasets {
+		l.supersede(name, nil)
+	}
+	return l.writeSpans(spansOf(datasets, streams), (*pebble.Batch).DeleteRange)
+}
+
+// writeSpans flushes too, since each read would otherwise sort the ranges that are in memory.
+func (l *Lake) writeSpans(spans []pebble.KeyRange, write func(*pebble.Batch, []byte, []byte, *pebble.WriteOptions) error) error {
+	batch := l.db.NewBatch()
+	defer batch.Close()
+	for _, span := range spans {
+		if err := write(batch, span.Start, span.End, nil); err != nil {
+			return err
+		}
+	}
+	if err := batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	return l.db.Flush()
+}
+
+// Scrub implements lake.Lake. Old bytes can be in four places:
+//
+//   - The staging files of a superseded extract, until it is closed.
+//   - Tables. A compaction keeps what any snapshot sees, and a snapshot is of
+//     the whole database, so every earlier one must be closed first.
+//   - Logs, and tables that were replaced, until Pebble has removed them.
+//   - The manifest, which lists the first and last key of every table there was.
+func (l *Lake) Scrub(ctx context.Context, datasets, streams []string) error {
+	if err := l.checkRoom(); err != nil {
+		return err
+	}
+	err := l.stages.wait(ctx, func(s *stage) bool { return slices.Contains(datasets, s.name) })
+	if err == nil {
+		err = l.snapshots.wait(ctx, func(*pebble.Snapshot) bool { return true })
+	}
+	if err != nil {
+		return fmt.Errorf("wait for the runs that were under way: %w", err)
+	}
+	logs, err := l.files(".log")
+	if err != nil {
+		return err
+	}
+	// Pebble does not rewrite a table that nothing lies on top of. The lake has no
+	// range keys, so deleting them changes nothing, and lies on all of the span.
+	spans := spansOf(datasets, streams)
+	if err := l.writeSpans(spans, (*pebble.Batch).RangeKeyDelete); err != nil {
+		return err
+	}
+	for _, span := range spans {
+		if err := l.db.Compact(ctx, span.Start, span.End, false); err != nil {
+			return err
+		}
+	}
+	tables, err := l.files(".sst")
+	if err != nil {
+		return err
+	}
+	if err := l.replaceManifest(ctx); err != nil {
+		return err
+	}
+	return l.awaitRemoval(ctx, slices.Concat(logs, tables))
+}
+
+func (l *Lake) files(part string) ([]string, error) {
+	names, err := l.options.FS.List(l.dbDir())
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, part) }), err
+}
+
+// replaceManifest makes changes until Pebble starts a new manifest, which it
+// does once a manifest has as many of them as there are tables.
+func (l *Lake) replaceManifest(ctx context.Context) error {
+	fs := l.options.FS
+	old, err := l.files("MANIFEST-")
+	if err != nil {
+		return err
+	}
+	for {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := errors.Join(l.writeFormat(), l.db.Flush()); err != nil {
+			return err
+		}
+		current, err := pebble.Peek(l.dbDir(), fs)
+		if err != nil {
+			return err
+		}
+		if current.Exists && !slices.Contains(old, filepath.Base(current.ManifestFilename)) {
+			break
+		}
+	}
+	for _, name := range old { // Pebble would keep the last of them.
+		if err := fs.RemoveAll(fs.PathJoin(l.dbDir(), name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitRemoval returns once each of the files is gone or is a table in use.
+// Pebble removes the others in the background, when their last reader is done.
+func (l *Lake) awaitRemoval(ctx context.Context, files []string) error {
+	for ticks := time.Tick(20 * time.Millisecond); ; {
+		present, err := l.files("")
+		if err != nil {
+			return err
+		}
+		levels, err := l.db.SSTables()
+		if err != nil {
+			return err
+		}
+		stale := map[string]bool{}
+		for _, name := range present {
+			stale[name] = true
+		}
+		for _, table := range slices.Concat(levels...) {
+			delete(stale, table.BackingSSTNum.String()+".sst")
+		}
+		if files = slices.DeleteFunc(files, func(name string) bool { return !stale[name] }); len(files) == 0 {
+			return l.syncDir()
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the runs that were under way: %w", context.Cause(ctx))
+		}
+	}
+}
+
+// syncDir keeps a loss of power from bringing removed files back.
+func (l *Lake) syncDir() error {
+	dir, err := l.options.FS.OpenDir(l.dbDir())
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// remover has Pebble remove a log that it is done with, which it would
+// otherwise keep whole, to write over later. Only ArchiveCleaner has the private
+// method that asks for that; embedded deeper, it lends no other.
+type remover struct {
+	pebble.DeleteCleaner
+	noRecycling
+}
+
+type noRecycling struct{ pebble.ArchiveCleaner }
