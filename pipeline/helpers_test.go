@@ -66,7 +66,7 @@ func sent(r *rig.Rig) []string {
 func events(t *testing.T, r *rig.Rig, eventType string) (all []alerts.Event) {
 	t.Helper()
 	want(t, "reading events", r.Control.View(t.Context(), func(tx *control.Tx) error {
-		stored, _ := tx.Events(eventType, control.Page{Size: 1000})
+		stored, _ := tx.Events(control.EventFilter{Type: eventType}, control.Page{Size: 1000})
 		for _, event := range slices.Backward(stored) {
 			all = append(all, event.Event)
 		}

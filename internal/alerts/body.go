@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,12 @@ func encode(alert *config.Alert, event Event, now time.Time) ([]byte, error) {
 	}
 }
 
+// Wants reports whether an alert is to be told of an event. PagerDuty would
+// take any success as the end of an incident.
+func Wants(alert *config.Alert, event Event) bool {
+	return slices.Contains(alert.Events, event.Type) && (alert.Vendor != "pagerduty" || !event.Data.NeedsAttention)
+}
+
 // Incident names what an event opens or closes at an alert that goes by the
 // order of arrival. It is empty for other alerts.
 func Incident(alert *config.Alert, event Event) string {
@@ -38,7 +45,7 @@ func (e Event) severity() string {
 	switch e.Type {
 	case ExtractSucceeded, LoadSucceeded, DatasetRecovered, StreamRecovered, StreamCircuitReset:
 		return "success"
-	case ExtractPartial, LoadPartial:
+	case ExtractPartial, LoadPartial, DatasetStale, DatasetLate, StreamRecordsRejected:
 		return "warning"
 	default:
 		return "error"

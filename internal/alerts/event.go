@@ -11,16 +11,19 @@ import (
 
 // The types of event that are delivered.
 const (
-	ExtractSucceeded    = config.ExtractSucceeded
-	ExtractFailed       = config.ExtractFailed
-	ExtractPartial      = config.ExtractPartial
-	LoadSucceeded       = config.LoadSucceeded
-	LoadFailed          = config.LoadFailed
-	LoadPartial         = config.LoadPartial
-	StreamCircuitBroken = config.StreamCircuitBroken
-	StreamCircuitReset  = config.StreamCircuitReset
-	StreamRecovered     = config.StreamRecovered
-	DatasetRecovered    = config.DatasetRecovered
+	ExtractSucceeded      = config.ExtractSucceeded
+	ExtractFailed         = config.ExtractFailed
+	ExtractPartial        = config.ExtractPartial
+	LoadSucceeded         = config.LoadSucceeded
+	LoadFailed            = config.LoadFailed
+	LoadPartial           = config.LoadPartial
+	StreamCircuitBroken   = config.StreamCircuitBroken
+	StreamCircuitReset    = config.StreamCircuitReset
+	StreamRecovered       = config.StreamRecovered
+	DatasetRecovered      = config.DatasetRecovered
+	DatasetStale          = config.DatasetStale
+	DatasetLate           = config.DatasetLate
+	StreamRecordsRejected = config.StreamRecordsRejected
 )
 
 // The types of event that are only logged: an alert about an alert could
@@ -47,6 +50,8 @@ type Data struct {
 	ErrorCode  string `json:"error_code,omitempty"`
 	Cause      string `json:"cause,omitempty"`
 	Action     string `json:"action,omitempty"`
+	// NeedsAttention marks a run's success that leaves some trouble standing.
+	NeedsAttention bool `json:"needs_attention,omitempty"`
 	// DedupKey is shared by a failure, its repeats and its recovery.
 	DedupKey string `json:"dedup_key,omitempty"`
 	// Extract and Load are the run, as the API shows it.

@@ -1,9 +1,10 @@
 package config
 
 import (
-	"github.com/bmatcuk/doublestar/v4"
 	"strings"
 	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/transform/convert"
@@ -31,10 +32,11 @@ type Dataset struct {
 	MaxDeletes      DeleteLimit             `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
 	Columns         map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
 
-	Schedule     string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
-	FullSchedule string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
-	Timezone     string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
-	Timeout      time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
+	Schedule           string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
+	FullSchedule       string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
+	Timezone           string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
+	ExpectChangeWithin time.Duration `yaml:"expect_change_within" min:"1" doc:"how long the dataset may go without a changed record before it is stale"`
+	Timeout            time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
 	// IdleTimeout is zero if absent: a read may then be silent for as long as its database answers.
 	IdleTimeout      time.Duration `yaml:"idle_timeout" min:"1" doc:"the longest that a read may stay silent"`
 	MaxFailedRecords int           `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed rows that halts an extract"`

@@ -17,6 +17,7 @@ const (
 	BlameDestination Blame = "destination"
 	BlameConfig      Blame = "config"
 	BlameWaybill     Blame = "waybill"
+	BlameOperator    Blame = "operator"
 )
 
 // Error codes of runs, rows and records, beside those of package destinations.
@@ -55,7 +56,7 @@ type Error struct {
 	Code    string `json:"error_code"`
 	Title   string `json:"title"`
 	Message string `json:"message"`
-	Blame   Blame  `json:"blame" enum:"source,destination,config,waybill"`
+	Blame   Blame  `json:"blame" enum:"source,destination,config,waybill,operator"`
 }
 
 func (e *Error) Error() string { return e.Message }

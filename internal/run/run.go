@@ -103,10 +103,18 @@ type Failure struct {
 	Status   int    `json:"http_status,omitempty"`
 	Code     string `json:"error_code"`
 	Message  string `json:"message"`
+	Values   Values `json:"values,omitempty" doc:"The source row, as far as it could be read"`
 }
 
-// MaxFailures is how many failures of one run are kept. All are counted.
-const MaxFailures = 1000
+// All failures are counted. So many are kept:
+const (
+	// MaxFailures with a run.
+	MaxFailures = 1000
+	// MaxFailedRows with a dataset, while they stand.
+	MaxFailedRows = 50_000
+	// maxValues bounds the values of those rows together, in bytes.
+	maxValues = 16 << 20
+)
 
 // Report is what an extract or a load did, however it ended.
 type Report struct {
@@ -115,11 +123,16 @@ type Report struct {
 	Notices  []string
 	// Tripped is true if an answer calls for the destination breaker.
 	Tripped bool
+
+	values int // the bytes of those in Failures
 }
 
-// Fail keeps a failure, up to MaxFailures.
+// Fail keeps a failure, and its values, while there is room.
 func (r *Report) Fail(f Failure) {
-	if len(r.Failures) < MaxFailures {
+	if r.values += len(f.Values); r.values > maxValues {
+		f.Values = ""
+	}
+	if len(r.Failures) < MaxFailedRows {
 		r.Failures = append(r.Failures, f)
 	}
 }

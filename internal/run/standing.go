@@ -24,17 +24,20 @@ type Destination struct {
 
 // Dataset is a dataset and how it stands.
 type Dataset struct {
-	ID            string     `json:"id"`
-	SourceID      string     `json:"source_id"`
-	ProviderID    string     `json:"provider_id"`
-	Type          string     `json:"type"`
-	PrimaryKey    []string   `json:"primary_key"`
-	Schedule      string     `json:"schedule,omitempty"`
-	Timezone      string     `json:"timezone,omitempty"`
-	StreamIDs     []string   `json:"stream_ids"`
-	Records       int64      `json:"records" doc:"Stored records that are not deleted"`
-	NextRunAt     *time.Time `json:"next_run_at"`
-	IsLate        bool       `json:"is_late" doc:"Two scheduled times have passed since the last extract that committed"`
+	ID         string     `json:"id"`
+	SourceID   string     `json:"source_id"`
+	ProviderID string     `json:"provider_id"`
+	Type       string     `json:"type"`
+	PrimaryKey []string   `json:"primary_key"`
+	Schedule   string     `json:"schedule,omitempty"`
+	Timezone   string     `json:"timezone,omitempty"`
+	StreamIDs  []string   `json:"stream_ids"`
+	Records    int64      `json:"records" doc:"Stored records that are not deleted"`
+	NextRunAt  *time.Time `json:"next_run_at"`
+	IsLate     bool       `json:"is_late" doc:"Two scheduled times have passed since the last extract that committed"`
+	Verdict
+	FailedRows    int64      `json:"failed_rows" doc:"Rows that stand as failed"`
+	LastChangeAt  *time.Time `json:"last_change_at" doc:"When an extract last changed a record, or else began to look for a change"`
 	LastSuccessAt *time.Time `json:"last_success_at"`
 	LastRun       *Run       `json:"last_run"`
 	ActiveRun     *Run       `json:"active_run" doc:"The run under way, or else the one queued"`
@@ -50,11 +53,15 @@ type Stream struct {
 	IsEnabled          bool       `json:"is_enabled"`
 	IsPaused           bool       `json:"is_paused"`
 	IsWaiting          bool       `json:"is_waiting" doc:"A stream that this one comes after has failed"`
+	WaitingFor         *Error     `json:"waiting_for,omitempty" doc:"Which stream, and why"`
+	HeldUntil          *time.Time `json:"held_until,omitempty" doc:"The end of a long wait that the destination asked for"`
 	IsCircuitBroken    bool       `json:"is_circuit_broken"`
 	CircuitBrokenAt    *time.Time `json:"circuit_broken_at"`
 	CircuitBrokenError *Error     `json:"circuit_broken_error"`
 	NextProbeAt        *time.Time `json:"next_probe_at,omitempty"`
+	Verdict
 	Backlog
+	Unsent
 	Notices       []string   `json:"notices,omitempty"`
 	LastSuccessAt *time.Time `json:"last_success_at"`
 	LastRun       *Run       `json:"last_run"`
@@ -86,6 +93,7 @@ const (
 type DatasetTest struct {
 	DatasetID string           `json:"dataset_id"`
 	Columns   []schemas.Column `json:"columns,omitempty"`
+	Notices   []string         `json:"notices,omitempty"`
 	Error     *Error           `json:"error"`
 }
 

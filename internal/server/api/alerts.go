@@ -66,7 +66,7 @@ func (a *API) routeAlerts() {
 		return list(p, Alerts{each(names, func(name string) Alert { return showAlert(all[name]) })}, next, nil)
 	})
 	route(a, op("GET /events", "list-events", "List events, newest first"), func(ctx context.Context, in *eventFilter) (*many[Events], error) {
-		events, next, err := stored(ctx, a, &in.Paging, func(tx *control.Tx, page control.Page) ([]*control.Event, bool) { return tx.Events(in.Type, page) },
+		events, next, err := stored(ctx, a, &in.Paging, func(tx *control.Tx, page control.Page) ([]*control.Event, bool) { return tx.Events(control.EventFilter{Type: in.Type}, page) },
 			func(e *control.Event) (alerts.Event, int64) { return e.Event, e.Seq })
 		return list(&in.Paging, Events{events}, next, err)
 	})

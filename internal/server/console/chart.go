@@ -67,10 +67,10 @@ func (c *console) chart(tx *control.Tx, r *http.Request, stream string) chart {
 	if asked >= 0 {
 		s = spans[asked]
 	}
-	periods := tx.Throughput(stream, s.start(now), s.period)
+	periods := tx.Throughput(stream, "", s.start(now), s.period)
 	if asked < 0 && len(periods) > 0 && periods[0].Period >= s.bars-2 {
 		s = spans[0]
-		periods = tx.Throughput(stream, s.start(now), s.period)
+		periods = tx.Throughput(stream, "", s.start(now), s.period)
 	}
 	drawn := s.draw(now, periods)
 	for _, other := range spans {

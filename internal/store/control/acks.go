@@ -37,7 +37,8 @@ func (t *Tx) DeleteAcks(stream, node string) {
 	t.exec(`DELETE FROM waybill_acks WHERE stream = $1 AND node = $2`, stream, node)
 }
 
-// ReleaseAcks puts back what a node claimed.
+// ReleaseAcks puts back what a node claimed. It may have applied some of it.
 func (t *Tx) ReleaseAcks(stream, node string) {
+	t.VoidCounts(run.Load, stream)
 	t.exec(`UPDATE waybill_acks SET node = '' WHERE stream = $1 AND node = $2`, stream, node)
 }

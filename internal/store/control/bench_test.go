@@ -31,9 +31,9 @@ func BenchmarkOldRows(b *testing.B) {
 			}
 			update(b, func(tx *Tx) {
 				old := series(300_000)
-				tx.exec(old + `INSERT INTO waybill_runs SELECT n, 'r' || n, CASE n % 2 WHEN 0 THEN 'load' ELSE 'extract' END, 's' || n % 1000, 'd' || n % 1000, 'succeeded', '', n, n, n, 0, 0, '{}' FROM series`)
-				tx.exec(old + `INSERT INTO waybill_events SELECT n, 'e' || n, 'load.succeeded', n, '{}' FROM series`)
-				tx.exec(old + `INSERT INTO waybill_deliveries SELECT n, 'd' || n, 'e' || n, 'oncall', 'delivered', '', NULL, '', '{}' FROM series`)
+				tx.exec(old + `INSERT INTO waybill_runs SELECT n, 'r' || n, CASE n % 2 WHEN 0 THEN 'load' ELSE 'extract' END, 's' || n % 1000, 'd' || n % 1000, 'succeeded', '', n, n, n, 0, 0, '{}', '' FROM series`)
+				tx.exec(old + `INSERT INTO waybill_events (seq, id, type, created_at, doc) SELECT n, 'e' || n, 'load.succeeded', n, '{}' FROM series`)
+				tx.exec(old + `INSERT INTO waybill_deliveries SELECT n, 'd' || n, 'e' || n, 'oncall', 'delivered', '', NULL, '', '{}', '' FROM series`)
 				putLoad(tx, "queued", "s2", nil)
 				if db.postgres {
 					tx.exec(`ANALYZE`)
@@ -54,13 +54,13 @@ func BenchmarkOldRows(b *testing.B) {
 				{"failed", runs(RunFilter{Kind: run.Load, Status: run.Failed})},
 				{"succeeded", runs(RunFilter{Kind: run.Load, Status: run.Succeeded})},
 				{"succeeded-of-stream", runs(RunFilter{Kind: run.Load, Subject: "s2", Status: run.Succeeded})},
-				{"events", func(tx *Tx) { tx.Events("", Page{Size: 50}) }},
-				{"rare-events", func(tx *Tx) { tx.Events("load.failed", Page{Size: 50}) }},
+				{"events", func(tx *Tx) { tx.Events(EventFilter{}, Page{Size: 50}) }},
+				{"rare-events", func(tx *Tx) { tx.Events(EventFilter{Type: "load.failed"}, Page{Size: 50}) }},
 				{"dead", deliveries(DeliveryFilter{Status: Dead})},
 				{"delivered", deliveries(DeliveryFilter{Status: Delivered})},
 				{"of-event", deliveries(DeliveryFilter{EventID: "e5"})},
 				{"undelivered", func(tx *Tx) { tx.Undelivered() }},
-				{"throughput", func(tx *Tx) { tx.Throughput("", time.UnixMicro(299_000), time.Hour) }},
+				{"throughput", func(tx *Tx) { tx.Throughput("", "", time.UnixMicro(299_000), time.Hour) }},
 				{"prune", func(tx *Tx) { tx.Prune(time.UnixMicro(0)) }},
 			} {
 				b.Run(q.name, func(b *testing.B) {

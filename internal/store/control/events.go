@@ -15,8 +15,8 @@ type Event struct {
 // AddEvent appends to the event log.
 func (t *Tx) AddEvent(e alerts.Event) {
 	stored := Event{e, t.nextSeq("waybill_events")}
-	t.exec(`INSERT INTO waybill_events (seq, id, type, created_at, doc) VALUES ($1, $2, $3, $4, $5)`,
-		stored.Seq, e.ID, e.Type, e.CreatedAt.UnixMicro(), encode(t, stored))
+	t.exec(`INSERT INTO waybill_events (seq, id, type, created_at, doc, provider) VALUES ($1, $2, $3, $4, $5, $6)`,
+		stored.Seq, e.ID, e.Type, e.CreatedAt.UnixMicro(), encode(t, stored), e.Data.ProviderID)
 }
 
 // Event returns nil if there is no such event.
@@ -24,9 +24,19 @@ func (t *Tx) Event(id string) *Event {
 	return first(docs[Event](t, `SELECT doc FROM waybill_events WHERE id = $1`, storable(id)))
 }
 
-// Events lists the events of one type, or of all.
-func (t *Tx) Events(eventType string, p Page) ([]*Event, bool) {
-	return page[Event](t, "waybill_events", p, [2]string{"type", eventType})
+// EventFilter selects events by the fields that are not empty.
+type EventFilter struct {
+	Type, Provider string
+	Period
+}
+
+// Events lists events.
+func (t *Tx) Events(f EventFilter, p Page) ([]*Event, bool) {
+	w := new(where)
+	w.equal("type", f.Type)
+	w.equal("provider", f.Provider)
+	w.during("created_at", f.Period)
+	return page[Event](t, "waybill_events", p, w)
 }
 
 // DeliveryStatus is where a delivery stands.
@@ -37,6 +47,8 @@ const (
 	Pending   DeliveryStatus = "pending"
 	Delivered DeliveryStatus = "delivered"
 	Dead      DeliveryStatus = "dead"
+	// Dismissed was dead, until an operator gave it up.
+	Dismissed DeliveryStatus = "dismissed"
 )
 
 // Delivery is one event on its way to one alert.
@@ -45,7 +57,10 @@ type Delivery struct {
 	EventID       string           `json:"event_id"`
 	EventType     string           `json:"event_type"`
 	AlertID       string           `json:"alert_id"`
-	Status        DeliveryStatus   `json:"status" enum:"pending,delivered,dead"`
+	ProviderID    string           `json:"provider_id,omitempty"`
+	DatasetID     string           `json:"dataset_id,omitempty"`
+	StreamID      string           `json:"stream_id,omitempty"`
+	Status        DeliveryStatus   `json:"status" enum:"pending,delivered,dead,dismissed"`
 	CreatedAt     time.Time        `json:"created_at"`
 	NextAttemptAt *time.Time       `json:"next_attempt_at"`
 	Attempts      []alerts.Attempt `json:"attempts"`
@@ -65,6 +80,7 @@ type QueuedDelivery struct {
 
 // PutDelivery stores a delivery, which is new if it has no Seq.
 func (t *Tx) PutDelivery(d *QueuedDelivery) {
+	t.describe(d)
 	if d.Seq == 0 {
 		d.Seq = t.nextSeq("waybill_deliveries")
 	}
@@ -73,26 +89,47 @@ func (t *Tx) PutDelivery(d *QueuedDelivery) {
 	if n := len(d.Attempts); due == nil && n > 0 {
 		due = &d.Attempts[n-1].At
 	}
-	t.exec(`INSERT INTO waybill_deliveries (seq, id, event_id, alert, status, node, due_at, doc, incident) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+	t.exec(`INSERT INTO waybill_deliveries (seq, id, event_id, alert, status, node, due_at, doc, incident, provider) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 		ON CONFLICT (seq) DO UPDATE SET status = $5, node = $6, due_at = $7, doc = $8`,
-		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(due), encode(t, d), d.Incident)
+		d.Seq, d.ID, d.EventID, d.AlertID, string(d.Status), d.Node, micros(due), encode(t, d), d.Incident, d.ProviderID)
+}
+
+// describe gives a delivery the names in its event, if it has none: it is new,
+// or of format 1.
+func (t *Tx) describe(d *QueuedDelivery) {
+	if d == nil || d.DatasetID != "" {
+		return
+	}
+	if e := t.Event(d.EventID); e != nil {
+		d.ProviderID, d.DatasetID, d.StreamID = e.Data.ProviderID, e.Data.DatasetID, e.Data.StreamID
+	}
 }
 
 // Delivery returns nil if there is no such delivery.
 func (t *Tx) Delivery(id string) *QueuedDelivery {
-	return first(docs[QueuedDelivery](t, `SELECT doc FROM waybill_deliveries WHERE id = $1`, storable(id)))
+	d := first(docs[QueuedDelivery](t, `SELECT doc FROM waybill_deliveries WHERE id = $1`, storable(id)))
+	t.describe(d)
+	return d
 }
 
 // DeliveryFilter selects deliveries by the fields that are not empty.
 type DeliveryFilter struct {
-	Status           DeliveryStatus
-	AlertID, EventID string
+	Status                     DeliveryStatus
+	AlertID, EventID, Provider string
 }
 
 // Deliveries lists deliveries.
 func (t *Tx) Deliveries(f DeliveryFilter, p Page) ([]*QueuedDelivery, bool) {
-	return page[QueuedDelivery](t, "waybill_deliveries", p,
-		[2]string{"status", string(f.Status)}, [2]string{"alert", f.AlertID}, [2]string{"event_id", f.EventID})
+	w := new(where)
+	w.equal("status", string(f.Status))
+	w.equal("alert", f.AlertID)
+	w.equal("event_id", f.EventID)
+	w.equal("provider", f.Provider)
+	all, more := page[QueuedDelivery](t, "waybill_deliveries", p, w)
+	for _, d := range all {
+		t.describe(d)
+	}
+	return all, more
 }
 
 // DueDelivery is a pending delivery whose time has come.
@@ -144,6 +181,6 @@ func (t *Tx) Prune(before time.Time) (more bool) {
 	runs := t.exec(`DELETE FROM waybill_runs WHERE seq IN (SELECT seq FROM waybill_runs WHERE ended_at < $1 LIMIT $2)`, before.UnixMicro(), pruneRows)
 	events := t.exec(`DELETE FROM waybill_events WHERE seq IN (
 		SELECT seq FROM waybill_events AS e WHERE created_at < $1
-		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND (d.status <> 'delivered' OR d.due_at >= $1)) LIMIT $2)`, before.UnixMicro(), pruneRows)
+		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND (d.status IN ('pending', 'dead') OR d.due_at >= $1)) LIMIT $2)`, before.UnixMicro(), pruneRows)
 	return runs == pruneRows || events == pruneRows
 }

@@ -18,6 +18,8 @@ type Run struct {
 	AsOf uint64 `json:"as_of,omitempty"`
 	// CancelRequested tells the node that runs it to stop.
 	CancelRequested bool `json:"cancel_requested,omitempty"`
+	// CancelCause is who asked, and why.
+	CancelCause *run.Error `json:"cancel_cause,omitempty"`
 	// Restarts counts the interrupted extracts that this one stands in for.
 	Restarts int `json:"restarts,omitempty"`
 
@@ -52,10 +54,10 @@ func (t *Tx) PutRun(r *Run) {
 	if r.LoadCounts != nil {
 		loaded = r.Loaded
 	}
-	t.exec(`INSERT INTO waybill_runs (seq, id, kind, subject, status, node, trigger_seq, waits_up_to, ended_at, loaded, errored, doc, dataset)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+	t.exec(`INSERT INTO waybill_runs (seq, id, kind, subject, status, node, trigger_seq, waits_up_to, ended_at, loaded, errored, doc, dataset, provider)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (seq) DO UPDATE SET status = $5, node = $6, trigger_seq = $7, waits_up_to = $8, ended_at = $9, loaded = $10, errored = $11, doc = $12`,
-		r.Seq, r.ID, string(r.Kind), r.Subject(), string(r.Status), r.Node, r.TriggerSeq, r.WaitsUpTo, micros(r.EndedAt), loaded, r.Errored, encode(t, r), r.DatasetID)
+		r.Seq, r.ID, string(r.Kind), r.Subject(), string(r.Status), r.Node, r.TriggerSeq, r.WaitsUpTo, micros(r.EndedAt), loaded, r.Errored, encode(t, r), r.DatasetID, r.ProviderID)
 }
 
 // Run returns nil if there is no such run.
@@ -68,12 +70,29 @@ type RunFilter struct {
 	Kind             run.Kind
 	Subject, Dataset string
 	Status           run.Status
+	Provider         string
+	// Names are of streams, and of datasets, whose streams' loads count too.
+	Names []string
+	// Period is that of the run's end.
+	Period
+	// Errored leaves out the runs that have no failures stored.
+	Errored bool
 }
 
 // Runs lists runs.
 func (t *Tx) Runs(f RunFilter, p Page) ([]*Run, bool) {
-	return page[Run](t, "waybill_runs", p,
-		[2]string{"kind", string(f.Kind)}, [2]string{"subject", f.Subject}, [2]string{"dataset", f.Dataset}, [2]string{"status", string(f.Status)})
+	w := new(where)
+	w.equal("kind", string(f.Kind))
+	w.equal("subject", f.Subject)
+	w.equal("dataset", f.Dataset)
+	w.equal("status", string(f.Status))
+	w.equal("provider", f.Provider)
+	w.among(f.Names, "subject", "dataset")
+	w.during("ended_at", f.Period)
+	if f.Errored {
+		w.conditions = append(w.conditions, "id IN (SELECT run_id FROM waybill_failures)")
+	}
+	return page[Run](t, "waybill_runs", p, w)
 }
 
 // ActiveRuns lists every run that has not ended, oldest first.
@@ -88,33 +107,21 @@ func (t *Tx) ActiveRunsOf(kind run.Kind, subject string) []*Run {
 	return docs[Run](t, `SELECT doc FROM waybill_runs WHERE ended_at IS NULL AND kind = $1 AND subject = $2 ORDER BY +seq`, string(kind), subject)
 }
 
-// PutFailures stores the failures of a run that has ended.
-func (t *Tx) PutFailures(runID string, failures []run.Failure) {
-	if len(failures) > 0 {
-		t.exec(`INSERT INTO waybill_failures (run_id, doc) VALUES ($1, $2)`, runID, encode(t, failures))
-	}
-}
-
-// Failures returns the stored failures of a run.
-func (t *Tx) Failures(runID string) []run.Failure {
-	if failures := first(docs[[]run.Failure](t, `SELECT doc FROM waybill_failures WHERE run_id = $1`, runID)); failures != nil {
-		return *failures
-	}
-	return nil
-}
-
 // Throughput is the records of the loads that ended within one period.
 type Throughput struct {
 	// Period counts from 0.
 	Period          int
 	Loaded, Errored int64
+	// Interrupted counts the loads whose records may not all be counted.
+	Interrupted int64
 }
 
-// Throughput sums the loads of one stream, or of all, by periods from a time.
+// Throughput sums the loads of one stream or provider, or of all, by periods from a time.
 // Periods without a load are left out.
-func (t *Tx) Throughput(stream string, from time.Time, period time.Duration) []Throughput {
-	return rows(t, func(p *Throughput) []any { return []any{&p.Period, &p.Loaded, &p.Errored} },
-		`SELECT (ended_at - $1) / $2, CAST(SUM(loaded) AS BIGINT), CAST(SUM(errored) AS BIGINT) FROM waybill_runs
-		WHERE ended_at >= $1 AND kind || '' = 'load' AND ($3 = '' OR subject = $3) GROUP BY 1 ORDER BY 1`,
-		from.UnixMicro(), period.Microseconds(), stream)
+func (t *Tx) Throughput(stream, provider string, from time.Time, period time.Duration) []Throughput {
+	return rows(t, func(p *Throughput) []any { return []any{&p.Period, &p.Loaded, &p.Errored, &p.Interrupted} },
+		`SELECT (ended_at - $1) / $2, CAST(SUM(loaded) AS BIGINT), CAST(SUM(errored) AS BIGINT),
+		COUNT(CASE WHEN status = 'interrupted' THEN 1 END) FROM waybill_runs
+		WHERE ended_at >= $1 AND kind || '' = 'load' AND ($3 = '' OR subject = $3) AND ($4 = '' OR provider = $4) GROUP BY 1 ORDER BY 1`,
+		from.UnixMicro(), period.Microseconds(), stream, storable(provider))
 }

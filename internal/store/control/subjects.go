@@ -16,8 +16,17 @@ type Subject struct {
 	LastSuccessAt *time.Time `json:"last_success_at,omitempty"`
 	// Reported is the status of the last run that raised an event, or would have.
 	Reported run.Status `json:"reported,omitempty"`
-	// Failing is true from a failure until the next success.
+	// Failing is true from an event that tells of trouble until the recovery's.
 	Failing bool `json:"failing,omitempty"`
+	// Told lists the events of lasting trouble that were raised since then.
+	Told []string `json:"told,omitempty"`
+	// Failure stands from a run that fails until one gets to its end.
+	Failure *Trouble `json:"failure,omitempty"`
+	// Rows stands from an extract with failed rows until one ends without any.
+	Rows *Trouble `json:"rows,omitempty"`
+	// ChangedAt is when an extract last changed a record. Until one has, it is
+	// when the wait for that began.
+	ChangedAt *time.Time `json:"changed_at,omitempty"`
 
 	// Schedules is what NextRun and NextFull were worked out from.
 	Schedules string     `json:"schedules,omitempty"`
@@ -28,6 +37,25 @@ type Subject struct {
 	Breaker *Breaker `json:"breaker,omitempty"`
 	// Waiting is true if a load was called off for a stream that it comes after.
 	Waiting bool `json:"waiting,omitempty"`
+	// WaitingFor names that stream, and why.
+	WaitingFor *run.Error `json:"waiting_for,omitempty"`
+	// HeldUntil is the end of a long wait that the destination asked for.
+	HeldUntil *time.Time `json:"held_until,omitempty"`
+	// AcksOverdue counts the records that the last load found unacknowledged past their time.
+	AcksOverdue int64 `json:"acks_overdue,omitempty"`
+	// HoldsDeletes counts the deletes that wait for the streams after this one.
+	HoldsDeletes int64 `json:"holds_deletes,omitempty"`
+}
+
+// Trouble is what went wrong in the latest of some runs.
+type Trouble struct {
+	// Since is when the first of them ended.
+	Since time.Time `json:"since"`
+	RunID string    `json:"run_id,omitempty"`
+	Code  string    `json:"code"`
+	Cause string    `json:"cause"`
+	// Count is of failed rows.
+	Count int64 `json:"count,omitempty"`
 }
 
 // Breaker is a destination breaker that is set.
@@ -53,9 +81,37 @@ func (s *Subject) DueAt() *time.Time {
 // Subject returns a blank standing for a name that has none.
 func (t *Tx) Subject(kind run.Kind, name string) *Subject {
 	if s := first(docs[Subject](t, `SELECT doc FROM waybill_subjects WHERE kind = $1 AND name = $2`, string(kind), name)); s != nil {
-		return s
+		return t.complete(s)
 	}
 	return &Subject{Kind: kind, Name: name}
+}
+
+// complete works out what a subject of format 1 does not say: the trouble that
+// its last reported run left.
+func (t *Tx) complete(s *Subject) *Subject {
+	var trouble **Trouble
+	switch {
+	case s.Reported == run.Failed || s.Reported == run.Interrupted:
+		trouble = &s.Failure
+	case s.Reported == run.Partial && s.Kind == run.Extract:
+		trouble = &s.Rows
+	case s.Reported == run.Partial:
+		s.Failing = true
+	}
+	if trouble == nil || *trouble != nil || s.Last == nil {
+		return s
+	}
+	reported := s.Last
+	if reported.Status != s.Reported {
+		runs, _ := t.Runs(RunFilter{Kind: s.Kind, Subject: s.Name, Status: s.Reported}, Page{Size: 1})
+		if len(runs) == 0 {
+			*trouble = &Trouble{Since: s.Last.SubmittedAt, Cause: "it is no longer known why, since that run is past its retention"}
+			return s
+		}
+		reported = &runs[0].Run
+	}
+	*trouble = &Trouble{Since: *reported.EndedAt, RunID: reported.ID, Code: reported.Error.Code, Cause: reported.Error.Message, Count: reported.Errored}
+	return s
 }
 
 // PutSubject stores a standing.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 )
@@ -107,33 +106,6 @@ func micros(t *time.Time) sql.NullInt64 {
 		return sql.NullInt64{}
 	}
 	return sql.NullInt64{Int64: t.UnixMicro(), Valid: true}
-}
-
-// Page selects rows, newest first.
-type Page struct {
-	// Before is the Seq below which to start, or 0 for the newest.
-	Before int64
-	Size   int
-}
-
-// page reads the docs whose columns equal the values that are not empty.
-// It reports whether there are more.
-func page[T any](t *Tx, table string, p Page, equal ...[2]string) ([]*T, bool) {
-	conditions, args := []string{"TRUE"}, []any{}
-	for _, pair := range equal {
-		if pair[1] != "" {
-			args = append(args, storable(pair[1]))
-			conditions = append(conditions, fmt.Sprintf("%s = $%d", pair[0], len(args)))
-		}
-	}
-	if p.Before > 0 {
-		conditions = append(conditions, fmt.Sprintf("seq < %d", p.Before))
-	}
-	if t.postgres { // One plan for all values would walk the table to find a rare one.
-		t.exec(`SET LOCAL plan_cache_mode = force_custom_plan`)
-	}
-	all := docs[T](t, fmt.Sprintf(`SELECT doc FROM %s WHERE %s ORDER BY seq DESC LIMIT %d`, table, strings.Join(conditions, " AND "), p.Size+1), args...)
-	return all[:min(len(all), p.Size)], len(all) > p.Size
 }
 
 // storable turns a name from a request that PostgreSQL would refuse into one

@@ -1,0 +1,136 @@
+package run
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// Verdict says whether somebody should look at a dataset or stream.
+type Verdict struct {
+	NeedsAttention bool       `json:"needs_attention"`
+	Attention      *Attention `json:"attention" doc:"The gravest thing that stands; null if nothing does"`
+}
+
+// Attention is something that is wrong, and stays so until it is mended.
+type Attention struct {
+	Reason Reason    `json:"reason" enum:"unreadable,circuit_broken,held,load_failed,extract_failed,waiting,moved,stale,late,records_failed,ack_timeout,rows_failed"`
+	Code   string    `json:"error_code,omitempty"`
+	Cause  string    `json:"cause"`
+	Since  time.Time `json:"since"`
+	Action string    `json:"action" doc:"What to do"`
+	Run    *Ref      `json:"run,omitempty" doc:"The last run that met it"`
+}
+
+// Reason is a kind of trouble.
+type Reason string
+
+// The reasons for attention.
+const (
+	Unreadable    Reason = "unreadable"
+	CircuitBroken Reason = "circuit_broken"
+	Held          Reason = "held"
+	LoadFailed    Reason = "load_failed"
+	ExtractFailed Reason = "extract_failed"
+	Waiting       Reason = "waiting"
+	Moved         Reason = "moved"
+	Stale         Reason = "stale"
+	Late          Reason = "late"
+	RecordsFailed Reason = "records_failed"
+	AckTimeout    Reason = "ack_timeout"
+	RowsFailed    Reason = "rows_failed"
+)
+
+var gravestFirst = []Reason{Unreadable, CircuitBroken, Held, LoadFailed, ExtractFailed, Waiting, Moved, Stale, Late, RecordsFailed, AckTimeout, RowsFailed}
+
+// Rank orders reasons: the lower, the sooner somebody should look.
+func (r Reason) Rank() int { return slices.Index(gravestFirst, r) }
+
+// Stops reports whether nothing gets through for this reason.
+func (r Reason) Stops() bool { return r.Rank() <= ExtractFailed.Rank() }
+
+// Unsent is the records that stand as not delivered, for a cause of their own.
+type Unsent struct {
+	Rejected int64 `json:"rejected" doc:"Refused by the destination, and not sent again until they change"`
+	Failing  int64 `json:"failing" doc:"Those of the owed that cannot be mapped, are invalid, or failed when last sent"`
+}
+
+// Census is how a stream's records stand.
+type Census struct {
+	Backlog
+	Unsent
+	// Cause is that of one of the Unsent, and Since when the first of them failed.
+	Cause *Failure  `json:"cause,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Overdue counts those of the owed whose acknowledgement did not come, the
+	// first of them by OverdueSince.
+	Overdue      int64     `json:"overdue,omitempty"`
+	OverdueSince time.Time `json:"overdue_since,omitzero"`
+	// Until is when the next acknowledgement is overdue, or zero.
+	Until time.Time `json:"until,omitzero"`
+	// Moved says that the stream points elsewhere than its records went.
+	Moved      string    `json:"moved,omitempty"`
+	MovedSince time.Time `json:"moved_since,omitzero"`
+}
+
+// Rejections says where to look for a stream's rejected records, which its
+// ledger has no index of.
+type Rejections struct {
+	// Listed is true if IDs, which are sorted, has them all. It may have others too.
+	Listed bool     `json:"listed,omitempty"`
+	IDs    []string `json:"ids,omitempty"`
+}
+
+// MaxRejections bounds Rejections.IDs. Past it every record is looked at.
+const MaxRejections = 100_000
+
+// With returns the rejections of both.
+func (r Rejections) With(other Rejections) Rejections {
+	ids := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.IDs, other.IDs))))
+	if !r.Listed || !other.Listed || len(ids) > MaxRejections {
+		return Rejections{}
+	}
+	return Rejections{Listed: true, IDs: ids}
+}
+
+// Add notes one more, out of order; With sorts them.
+func (r *Rejections) Add(id string) {
+	if len(r.IDs) == MaxRejections {
+		*r = Rejections{}
+	}
+	if r.Listed {
+		r.IDs = append(r.IDs, id)
+	}
+}
+
+// Fault is a failure with whose it is, when it was met and whether it stands.
+type Fault struct {
+	Kind       Kind      `json:"kind" enum:"extract,load"`
+	ProviderID string    `json:"provider_id"`
+	DatasetID  string    `json:"dataset_id"`
+	StreamID   string    `json:"stream_id,omitempty"`
+	RunID      string    `json:"run_id,omitempty"`
+	At         time.Time `json:"failed_at"`
+	Stands     bool      `json:"is_standing" doc:"False if it has since been mended, or has failed in another way"`
+	Failure
+}
+
+// Values is the JSON object of a row's values, kept as text so that a Failure
+// can be compared.
+type Values string
+
+// MarshalJSON implements json.Marshaler.
+func (v Values) MarshalJSON() ([]byte, error) {
+	if v == "" {
+		return []byte("null"), nil
+	}
+	return json.RawMessage(v).MarshalJSON()
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *Values) UnmarshalJSON(data []byte) error {
+	if string(data) != "null" {
+		*v = Values(data)
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package control
+
+import "github.com/waybill/waybill/internal/run"
+
+// Standing is all that says how a dataset or stream stands.
+type Standing struct {
+	*Subject
+	Counts *Counts
+	// Active is the run under way, or else the one queued longest, or nil.
+	Active *Run
+}
+
+// askedByName is how many names a query lists. For more it reads every row.
+const askedByName = 1000
+
+// Standings returns those of some datasets or streams, by name, in three queries.
+func (t *Tx) Standings(kind run.Kind, names []string) map[string]*Standing {
+	all := make(map[string]*Standing, len(names))
+	if len(names) == 0 {
+		return all
+	}
+	for _, name := range names {
+		all[name] = new(Standing)
+	}
+	named := func(column string) *where {
+		w := new(where)
+		if w.equal("kind", string(kind)); len(names) <= askedByName {
+			w.among(names, column)
+		}
+		return w
+	}
+	w := named("name")
+	for _, subject := range docs[Subject](t, `SELECT doc FROM waybill_subjects WHERE `+w.String(), w.args...) {
+		if s := all[subject.Name]; s != nil {
+			s.Subject = t.complete(subject)
+		}
+	}
+	for _, counts := range docs[Counts](t, `SELECT doc FROM waybill_counts WHERE `+w.String(), w.args...) {
+		if s := all[counts.Name]; s != nil {
+			s.Counts = counts
+		}
+	}
+	w = named("subject")
+	for _, r := range docs[Run](t, `SELECT doc FROM waybill_runs WHERE ended_at IS NULL AND `+w.String()+` ORDER BY +seq`, w.args...) {
+		if s := all[r.Subject()]; s != nil && (s.Active == nil || r.Status == run.Running) {
+			s.Active = r
+		}
+	}
+	for name, s := range all {
+		if s.Subject == nil {
+			s.Subject = &Subject{Kind: kind, Name: name}
+		}
+		if s.Counts == nil {
+			s.Counts = &Counts{Kind: kind, Name: name}
+		}
+	}
+	return all
+}
+
+// Standing returns that of one dataset or stream.
+func (t *Tx) Standing(kind run.Kind, name string) *Standing {
+	return t.Standings(kind, []string{name})[name]
+}
+
+// Acked lists the streams that acknowledgements were applied to since they were counted.
+func (t *Tx) Acked() []*Counts {
+	return docs[Counts](t, `SELECT doc FROM waybill_counts WHERE acked = 1`)
+}
