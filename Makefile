@@ -11,8 +11,7 @@ test: ## every test; those that need a server skip until `make servers`
 	go test ./...
 
 servers: ## install and start the throwaway servers
-	scripts/test-servers install postgres mysql clickhouse-native chromium
-	scripts/test-servers start
+	scripts/test-servers up
 
 vet:
 	go build ./...
