@@ -2,24 +2,38 @@ package files
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"gocloud.dev/blob"
 
 	"github.com/waybill/waybill/internal/outbound/bucket"
+	"github.com/waybill/waybill/internal/outbound/cloudhttp"
 )
 
-type bucketStore struct{ *blob.Bucket }
+type bucketStore struct{ *bucket.Bucket }
 
-func openBucket(ctx context.Context, url string, c Credentials) (store, error) {
-	b, err := bucket.Open(ctx, url, bucket.Credentials{
-		AccessKeyID: c.AccessKeyID, SecretAccessKey: c.SecretAccessKey, SessionToken: c.SessionToken,
-		ServiceAccountJSON: c.ServiceAccountJSON, AccountName: c.AccountName, AccountKey: c.AccountKey,
-	})
+func bucketOptions(o Options) bucket.Options {
+	c := o.Credentials
+	return bucket.Options{
+		Access: cloudhttp.Access{Dialer: o.Dialer, Untrusted: o.Untrusted},
+		Credentials: bucket.Credentials{
+			AccessKeyID: c.AccessKeyID, SecretAccessKey: c.SecretAccessKey, SessionToken: c.SessionToken,
+			ServiceAccountJSON: c.ServiceAccountJSON, AccountName: c.AccountName, AccountKey: c.AccountKey,
+		},
+	}
+}
+
+func checkBucket(o Options) error {
+	if o.Untrusted {
+		return bucket.CheckUntrusted(o.URL, bucketOptions(o).Credentials)
+	}
+	return bucket.Check(o.URL)
+}
+
+func openBucket(ctx context.Context, o Options) (store, error) {
+	b, err := bucket.Open(ctx, o.URL, bucketOptions(o))
 	return bucketStore{b}, err
 }
 
@@ -29,35 +43,26 @@ func (b bucketStore) list(ctx context.Context, glob string) ([]file, error) {
 		prefix = glob[:wildcard]
 	}
 	var files []file
-	for objects := b.List(&blob.ListOptions{Prefix: prefix}); ; {
-		o, err := objects.Next(ctx)
+	for o, err := range b.List(ctx, prefix) {
 		switch {
-		case errors.Is(err, io.EOF):
-			return files, nil
 		case err != nil:
 			return nil, err
-		case strings.HasSuffix(o.Key, "/"), !doublestar.MatchUnvalidated(glob, o.Key), concealed(glob, o.Key):
+		case !doublestar.MatchUnvalidated(glob, o.Name), concealed(glob, o.Name):
 			continue
 		case len(files) == maxFiles:
 			return nil, errTooManyFiles
 		}
-		f := file{name: o.Key, size: o.Size, version: fmt.Sprintf("%d %x", o.ModTime.UnixNano(), o.MD5)}
-		if len(o.MD5) == 0 {
-			// An object that was uploaded in parts has only an ETag.
-			attributes, err := b.Attributes(ctx, o.Key)
-			if err != nil {
-				return nil, err
-			}
-			if f.version += attributes.ETag; attributes.ETag == "" {
-				f.written = o.ModTime
-			}
+		f := file{name: o.Name, size: o.Size, version: fmt.Sprintf("%d %s", o.Modified.UnixNano(), o.Tag)}
+		if o.Tag == "" {
+			f.written = o.Modified
 		}
 		files = append(files, f)
 	}
+	return files, nil
 }
 
 func (b bucketStore) open(ctx context.Context, name string) (io.ReadCloser, error) {
-	return b.NewReader(ctx, name, nil)
+	return b.Open(ctx, name)
 }
 
 // verify has nothing to check: one download is of one version of an object.

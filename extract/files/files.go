@@ -15,7 +15,6 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/files/internal/format"
-	"github.com/waybill/waybill/internal/outbound/bucket"
 )
 
 // Options say which files make up a dataset, and how they are written.
@@ -110,10 +109,10 @@ func New(o Options) (extract.Source, error) {
 		}
 		s.connect = server.connect
 	case scheme == "s3", scheme == "gs", scheme == "azblob":
-		if err := bucket.Check(o.URL); err != nil {
+		if err := checkBucket(o); err != nil {
 			return nil, err
 		}
-		s.connect = func(ctx context.Context) (store, error) { return openBucket(ctx, o.URL, o.Credentials) }
+		s.connect = func(ctx context.Context) (store, error) { return openBucket(ctx, o) }
 	default:
 		return nil, errors.New("url must be a folder's absolute path, or start with s3://, gs://, azblob:// or sftp://")
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/outbound/bucket"
-	"github.com/waybill/waybill/internal/testkit/testserver"
+	"github.com/waybill/waybill/internal/testkit/testcloud"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -91,27 +91,29 @@ func inFolder(t *testing.T) place {
 	}}
 }
 
-func inS3(t *testing.T, b testserver.Bucket) place {
-	url := "s3://" + b.Name + "/drop?region=us-east-1&endpoint=" + b.Endpoint
-	opened, err := bucket.Open(t.Context(), url, bucket.Credentials{AccessKeyID: b.AccessKey, SecretAccessKey: b.SecretKey})
-	must(t, err)
-	t.Cleanup(func() { opened.Close() })
+func inBucket(t *testing.T, f testcloud.Folder) place {
+	opened := f.Open(t)
 	return place{
-		Options{URL: url, Credentials: Credentials{AccessKeyID: b.AccessKey, SecretAccessKey: b.SecretKey}},
-		func(name, content string) { must(t, opened.WriteAll(t.Context(), name, []byte(content), nil)) },
+		Options{URL: f.URL, Credentials: Credentials{
+			AccessKeyID: f.AccessKeyID, SecretAccessKey: f.SecretAccessKey,
+			ServiceAccountJSON: f.ServiceAccountJSON, AccountName: f.AccountName, AccountKey: f.AccountKey,
+		}},
+		func(name, content string) { must(t, opened.Put(t.Context(), name, "", strings.NewReader(content))) },
 	}
 }
 
 var places = map[string]func(*testing.T) place{
 	"folder": inFolder,
 	"sftp":   func(t *testing.T) place { return startSFTP(t).place },
-	"s3":     func(t *testing.T) place { return inS3(t, testserver.S3(t)) },
+	"s3":     func(t *testing.T) place { return inBucket(t, testcloud.S3(t)) },
+	"gcs":    func(t *testing.T) place { return inBucket(t, testcloud.GCS(t)) },
+	"azure":  func(t *testing.T) place { return inBucket(t, testcloud.Azure(t)) },
 	"gofakes3": func(t *testing.T) place {
 		backend := s3mem.New()
 		must(t, backend.CreateBucket("box"))
 		server := httptest.NewServer(gofakes3.New(backend).Server())
 		t.Cleanup(server.Close)
-		return inS3(t, testserver.Bucket{Endpoint: server.URL, Name: "box", AccessKey: "key", SecretKey: "secret"})
+		return inBucket(t, testcloud.Folder{URL: "s3://box/drop?endpoint=" + server.URL, Credentials: bucket.Credentials{AccessKeyID: "key", SecretAccessKey: "secret"}})
 	},
 }
 

@@ -7,13 +7,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/waybill/waybill/internal/outbound/bucket"
-	"github.com/waybill/waybill/internal/testkit/testserver"
+	"github.com/waybill/waybill/internal/testkit/testcloud"
 )
 
 const name = "11111111-2222-3333-4444-555555555555.csv"
@@ -87,38 +87,50 @@ func TestFolder(t *testing.T) {
 }
 
 func TestBucket(t *testing.T) {
-	var c clock
-	s3 := testserver.S3(t)
-	options := BucketOptions{
-		URL:         "s3://" + s3.Name + "/out?region=" + s3.Region + "&endpoint=" + s3.Endpoint,
-		Credentials: bucket.Credentials{AccessKeyID: s3.AccessKey, SecretAccessKey: s3.SecretKey},
-		TTL:         time.Hour, Now: c.now,
+	for cloud, folder := range testcloud.Clouds {
+		t.Run(cloud, func(t *testing.T) { testBucket(t, folder(t), cloud != "gcs") })
 	}
+}
+
+// linkEnd finds the start of the time at which an S3 or an Azure link ends.
+var linkEnd = regexp.MustCompile(`(X-Amz-Expires=|[?&]se=)[23]`)
+
+func testBucket(t *testing.T, folder testcloud.Folder, checksSignatures bool) {
+	var c clock
+	options := BucketOptions{URL: folder.URL, Credentials: folder.Credentials, TTL: time.Hour, Now: c.now}
 	store, err := NewBucket(options)
 	must(t, err)
 	defer store.Close()
 	file, link, err := store.Put(t.Context(), name, "text/csv", []byte("content"))
 	must(t, err)
-	if !strings.Contains(link, "/out/"+file) || !strings.Contains(link, "X-Amz-Expires=3600") {
+	if !strings.Contains(strings.ReplaceAll(link, "%2F", "/"), "/drop/"+file) {
 		t.Error(link)
 	}
 	for _, other := range usersFiles {
-		must(t, store.opened.WriteAll(t.Context(), other, []byte("content"), nil))
+		must(t, store.opened.Put(t.Context(), other, "", strings.NewReader("content")))
 	}
 
 	must(t, store.Prune(t.Context()))
 	expect(t, link, http.StatusOK)
-	expect(t, strings.Replace(link, "Expires=3600", "Expires=7200", 1), http.StatusForbidden)
+	if checksSignatures {
+		expect(t, linkEnd.ReplaceAllString(link, "${1}7"), http.StatusForbidden)
+	}
 	c.set(2 * time.Hour)
 	must(t, store.Prune(t.Context()))
 	expect(t, link, http.StatusNotFound)
-	for _, other := range usersFiles {
-		if exists, err := store.opened.Exists(t.Context(), other); !exists {
-			t.Errorf("%s was removed (%v)", other, err)
-		}
+	left := 0
+	for _, err := range store.opened.List(t.Context(), "") {
+		must(t, err)
+		left++
+	}
+	if left != len(usersFiles) {
+		t.Errorf("%d of the user's files are left", left)
+	}
+	if !checksSignatures {
+		return
 	}
 
-	options.Credentials.SecretAccessKey = "wrong-s3cret"
+	options.Credentials.SecretAccessKey, options.Credentials.AccountKey = "wrongs3cret0", "wrongs3cret0"
 	refused, err := NewBucket(options)
 	must(t, err)
 	defer refused.Close()

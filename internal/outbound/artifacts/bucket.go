@@ -1,16 +1,12 @@
 package artifacts
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/url"
 	"sync"
 	"time"
-
-	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/waybill/waybill/internal/outbound/bucket"
 )
@@ -34,7 +30,7 @@ type Bucket struct {
 	options BucketOptions
 
 	mu     sync.Mutex
-	opened *blob.Bucket
+	opened *bucket.Bucket
 }
 
 // NewBucket returns a store that connects on demand.
@@ -48,12 +44,12 @@ func NewBucket(options BucketOptions) (*Bucket, error) {
 	return &Bucket{lifetime: newLifetime(options.TTL, options.Now), options: options}, nil
 }
 
-func (b *Bucket) open(ctx context.Context) (_ *blob.Bucket, err error) {
+func (b *Bucket) open(ctx context.Context) (_ *bucket.Bucket, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.opened == nil {
 		// Credentials keep the context, to renew their tokens.
-		b.opened, err = bucket.Open(context.WithoutCancel(ctx), b.options.URL, b.options.Credentials)
+		b.opened, err = bucket.Open(context.WithoutCancel(ctx), b.options.URL, bucket.Options{Credentials: b.options.Credentials})
 	}
 	return b.opened, err
 }
@@ -68,11 +64,11 @@ func (b *Bucket) Put(ctx context.Context, name, contentType string, content []by
 		return "", "", err
 	}
 	// Signing comes first, so that credentials that cannot sign leave no file.
-	if link, err = opened.SignedURL(ctx, path, &blob.SignedURLOptions{Expiry: b.ttl}); err != nil {
-		return "", "", fmt.Errorf("sign a link; check the destination's credentials: %w", withoutURL(err))
+	if link, err = opened.Link(ctx, path, b.ttl); err != nil {
+		return "", "", fmt.Errorf("sign a link; check the destination's credentials: %w", err)
 	}
-	if err := opened.WriteAll(ctx, path, content, &blob.WriterOptions{ContentType: contentType}); err != nil {
-		return "", "", fmt.Errorf("write to the artifacts bucket: %w", withoutURL(err))
+	if err := opened.Put(ctx, path, contentType, bytes.NewReader(content)); err != nil {
+		return "", "", fmt.Errorf("write to the artifacts bucket: %w", err)
 	}
 	return path, link, nil
 }
@@ -83,20 +79,17 @@ func (b *Bucket) Prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for files := opened.List(&blob.ListOptions{Prefix: prefix}); ; {
-		file, err := files.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
+	for file, err := range opened.List(ctx, prefix) {
 		if err != nil {
-			return fmt.Errorf("list the artifacts bucket: %w", withoutURL(err))
+			return fmt.Errorf("list the artifacts bucket: %w", err)
 		}
-		if b.mayRemove(file.Key) {
-			if err := opened.Delete(ctx, file.Key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
-				return fmt.Errorf("remove an expired artifact: %w", withoutURL(err))
+		if b.mayRemove(file.Name) {
+			if err := opened.Delete(ctx, file.Name); err != nil {
+				return fmt.Errorf("remove an expired artifact: %w", err)
 			}
 		}
 	}
+	return nil
 }
 
 // Close releases the bucket. The store may be used again afterwards.
@@ -108,12 +101,4 @@ func (b *Bucket) Close() error {
 		return nil
 	}
 	return opened.Close()
-}
-
-// withoutURL drops a request's URL, whose query may hold a token.
-func withoutURL(err error) error {
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err
-	}
-	return err
 }

@@ -1,4 +1,5 @@
-// Package bucket opens S3, Google Cloud Storage and Azure buckets by URL.
+// Package bucket lists, reads and writes S3, Google Cloud Storage and Azure
+// buckets, which it opens by URL.
 package bucket
 
 import (
@@ -6,15 +7,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
+	"io"
+	"io/fs"
+	"iter"
+	"net/http"
 	"strings"
+	"sync"
+	"time"
 
-	"gocloud.dev/blob"
+	"github.com/waybill/waybill/internal/outbound/cloudhttp"
 )
 
 // Credentials are those of one service. If its fields are empty, they come
-// from that service's usual environment.
+// from that service's usual environment, unless the bucket is untrusted.
 type Credentials struct {
 	AccessKeyID     string
 	SecretAccessKey string
@@ -27,73 +32,182 @@ type Credentials struct {
 	AccountKey  string
 }
 
-// parameters are the query parameters that each scheme takes.
-var parameters = map[string][]string{
-	"s3":     {"endpoint", "region", "path_style", "use_path_style", "profile", "anonymous"},
-	"gs":     {"endpoint", "anonymous"},
-	"azblob": {"endpoint", "storage_account"},
+// Options say as whom, and how, a bucket is reached.
+type Options struct {
+	Credentials
+	cloudhttp.Access
 }
 
-// Check reports what is wrong with a bucket's URL, without connecting.
-func Check(rawURL string) error {
-	_, err := parse(rawURL)
-	return err
+// Object is a file in a bucket.
+type Object struct {
+	// Name is the path below the bucket's URL.
+	Name     string
+	Size     int64
+	Modified time.Time
+	// Tag changes whenever the content does. It is empty if the server has none.
+	Tag string
 }
 
-// parse never quotes the URL, in which people put secrets.
-func parse(rawURL string) (*url.URL, error) {
-	u, err := url.Parse(rawURL)
-	if err != nil || parameters[u.Scheme] == nil || u.Host == "" {
-		return nil, errors.New("a bucket's URL is s3://BUCKET/PATH, gs://BUCKET/PATH or azblob://CONTAINER/PATH")
-	}
-	if u.User != nil {
-		return nil, errors.New("a bucket's URL takes no user or password; put them under credentials")
-	}
-	query, err := url.ParseQuery(u.RawQuery)
-	if err != nil {
-		return nil, errors.New("the bucket URL's query cannot be read; write it like ?region=eu-west-1&path_style=true")
-	}
-	for name := range query {
-		value := query.Get(name)
-		switch {
-		case !slices.Contains(parameters[u.Scheme], name):
-			return nil, fmt.Errorf("%s:// takes no parameter %q; it takes %s", u.Scheme, name, strings.Join(parameters[u.Scheme], ", "))
-		case name == "endpoint":
-			e, err := url.Parse(value)
-			if err != nil || e.Scheme != "http" && e.Scheme != "https" || e.Host == "" || e.User != nil || e.RawQuery != "" {
-				return nil, errors.New("the bucket URL's endpoint must be like https://storage.example.com:9000")
-			}
-		case name == "anonymous", strings.HasSuffix(name, "path_style"):
-			if value != "true" && value != "false" {
-				return nil, fmt.Errorf("the bucket URL's %s must be true or false", name)
-			}
-		}
-	}
-	return u, nil
+// service is one cloud's part. Its keys are whole, with the URL's path.
+type service interface {
+	// list gives each object to yield, until that returns false.
+	list(ctx context.Context, prefix string, yield func(Object) bool) error
+	open(ctx context.Context, key string) (io.ReadCloser, error)
+	put(ctx context.Context, key, contentType string, content io.Reader) error
+	delete(ctx context.Context, key string) error
+	link(ctx context.Context, key string, ttl time.Duration) (string, error)
+	// explain words an error of the others, and says if it means that the
+	// object is not there.
+	explain(err error) (worded error, isMissing bool)
 }
 
-// Open returns the bucket that an s3://, gs:// or azblob:// URL names, with
-// the URL's path as a folder that prefixes every key. The caller closes it.
-func Open(ctx context.Context, rawURL string, c Credentials) (*blob.Bucket, error) {
+// partSize is how much of a stream is uploaded at a time.
+const partSize = 8 << 20
+
+// Bucket is a folder in a bucket. It may be used concurrently.
+type Bucket struct {
+	service service
+	folder  string
+	client  *http.Client
+}
+
+// Open returns the folder that an s3://, gs:// or azblob:// URL names. The
+// caller closes it.
+func Open(ctx context.Context, rawURL string, o Options) (*Bucket, error) {
 	u, err := parse(rawURL)
+	if err == nil && o.Untrusted {
+		err = CheckUntrusted(rawURL, o.Credentials)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var b *blob.Bucket
+	b := &Bucket{client: o.Client()}
+	if folder := strings.Trim(u.Path, "/"); folder != "" {
+		b.folder = folder + "/"
+	}
 	switch u.Scheme {
 	case "s3":
-		b, err = openS3(ctx, u.Host, u.Query(), c)
+		b.service, err = openS3(ctx, u.Host, u.Query(), o, b.client)
 	case "gs":
-		b, err = openGCS(ctx, u.Host, u.Query(), c)
+		b.service, err = openGCS(ctx, u.Host, u.Query(), o, b.client)
 	default:
-		c.AccountName = cmp.Or(c.AccountName, u.Query().Get("storage_account"))
-		b, err = openAzure(ctx, u.Host, u.Query().Get("endpoint"), c)
+		b.service, err = openAzure(u.Host, u.Query(), o, b.client)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s://%s: %w", u.Scheme, u.Host, err)
 	}
-	if prefix := strings.Trim(u.Path, "/"); prefix != "" {
-		b = blob.PrefixedBucket(b, prefix+"/")
-	}
 	return b, nil
+}
+
+// List gives the files whose names start with prefix, at any depth, and no
+// folders. An error is the last thing that it gives.
+func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		err := b.service.list(ctx, b.folder+prefix, func(o Object) bool {
+			isFolder := strings.HasSuffix(o.Name, "/")
+			name, isInside := strings.CutPrefix(o.Name, b.folder)
+			o.Name = name
+			return isFolder || !isInside || yield(o, nil)
+		})
+		if err != nil {
+			yield(Object{}, b.explain(err))
+		}
+	}
+}
+
+// Open reads one version of a file. If there is none, the error is fs.ErrNotExist.
+func (b *Bucket) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	content, err := b.service.open(cloudhttp.Download(ctx), b.folder+name)
+	return content, b.explain(err)
+}
+
+// Put stores content whole, or else leaves what was there. An error from
+// content is returned as it is.
+func (b *Bucket) Put(ctx context.Context, name, contentType string, content io.Reader) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	stream := &wholeStream{content: content}
+	err := b.service.put(ctx, b.folder+name, cmp.Or(contentType, "application/octet-stream"), stream)
+	return cmp.Or(stream.failure(), b.explain(err))
+}
+
+// Delete removes a file, if it is there.
+func (b *Bucket) Delete(ctx context.Context, name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	err := b.explain(b.service.delete(ctx, b.folder+name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Link returns a URL at which anybody can read a file for a time.
+func (b *Bucket) Link(ctx context.Context, name string, ttl time.Duration) (string, error) {
+	if err := checkName(name); err != nil {
+		return "", err
+	}
+	link, err := b.service.link(ctx, b.folder+name, ttl)
+	return link, b.explain(err)
+}
+
+// Close releases idle connections.
+func (b *Bucket) Close() error {
+	b.client.CloseIdleConnections()
+	return nil
+}
+
+func (b *Bucket) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	err, isMissing := b.service.explain(cloudhttp.WithoutURL(err))
+	if isMissing {
+		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
+	}
+	return err
+}
+
+// checkName refuses what a server that tidies paths would put outside the folder.
+func checkName(name string) error {
+	if name == "." || !fs.ValidPath(strings.ReplaceAll(name, `\`, "/")) {
+		return fmt.Errorf("%q is not a path inside the bucket's folder", name)
+	}
+	return nil
+}
+
+// wholeStream hides a stream's error from an uploader. They take
+// io.ErrUnexpectedEOF, with which a request that was cut ends, for a short
+// last part, and would store half a file.
+type wholeStream struct {
+	content io.Reader
+
+	mu  sync.Mutex
+	err error
+}
+
+func (s *wholeStream) Read(p []byte) (int, error) {
+	n, err := s.content.Read(p)
+	if err == nil || err == io.EOF {
+		return n, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = err
+	return 0, errors.New("the content could not be read")
+}
+
+func (s *wholeStream) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+func value[T any](pointer *T) (v T) {
+	if pointer != nil {
+		v = *pointer
+	}
+	return v
 }

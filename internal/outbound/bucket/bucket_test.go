@@ -1,71 +1,126 @@
-package bucket
+package bucket_test
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/json"
-	"encoding/pem"
+	"bytes"
+	"errors"
 	"io"
+	"io/fs"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
+	"time"
 
-	"github.com/waybill/waybill/internal/testkit/testserver"
+	"github.com/waybill/waybill/internal/outbound/bucket"
+	"github.com/waybill/waybill/internal/testkit/testcloud"
 )
 
-func TestSignedURLServesTheObject(t *testing.T) {
-	server := testserver.S3(t)
-	b, err := Open(t.Context(), "s3://"+server.Name+"/out/?region=us-east-1&endpoint="+server.Endpoint,
-		Credentials{AccessKeyID: server.AccessKey, SecretAccessKey: server.SecretKey})
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-	defer b.Close()
-	if err := b.WriteAll(t.Context(), "a b.txt", []byte("hello"), nil); err != nil {
-		t.Fatal(err)
-	}
-	signed, err := b.SignedURL(t.Context(), "a b.txt", nil)
-	if err != nil || !strings.HasPrefix(signed, server.Endpoint+"/"+server.Name+"/out/a%20b.txt?") {
-		t.Fatal(signed, err)
-	}
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, signed, nil)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if body, _ := io.ReadAll(response.Body); string(body) != "hello" {
-		t.Errorf("got %s", body)
 	}
 }
 
-// Signing with a key needs no request.
-func TestKeysSignURLs(t *testing.T) {
-	key, err := rsa.GenerateKey(rand.Reader, 1024)
+func put(t *testing.T, b *bucket.Bucket, name, content string) {
+	t.Helper()
+	must(t, b.Put(t.Context(), name, "text/csv", strings.NewReader(content)))
+}
+
+func read(t *testing.T, b *bucket.Bucket, name string) (string, error) {
+	content, err := b.Open(t.Context(), name)
 	if err != nil {
-		t.Fatal(err)
+		return "", err
 	}
-	account, _ := json.Marshal(map[string]string{
-		"type": "service_account", "client_email": "loader@example.com", "token_uri": "http://127.0.0.1:1/token",
-		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
-	})
-	c := Credentials{ServiceAccountJSON: string(account), AccountName: "acme", AccountKey: "a2V5"}
-	for scheme, signature := range map[string]string{"gs": "Signature=", "azblob": "sig="} {
-		b, err := Open(t.Context(), scheme+"://box/out?endpoint=http://127.0.0.1:1", c)
+	defer content.Close()
+	all, err := io.ReadAll(content)
+	return string(all), err
+}
+
+func list(t *testing.T, b *bucket.Bucket, prefix string) (names []string, err error) {
+	for o, err := range b.List(t.Context(), prefix) {
 		if err != nil {
-			t.Fatal(err)
+			return nil, err
 		}
-		signed, err := b.SignedURL(t.Context(), "a.csv", nil)
-		if err != nil || !strings.Contains(strings.ReplaceAll(signed, "%2F", "/"), "/box/out/a.csv?") || !strings.Contains(signed, signature) {
-			t.Errorf("%s: %s, %v", scheme, signed, err)
+		names = append(names, o.Name)
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func TestEveryCloud(t *testing.T) {
+	for name, folder := range testcloud.Clouds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := folder(t)
+			b := f.Open(t)
+			t.Run("names", func(t *testing.T) { testNames(t, b) })
+			t.Run("whole or not at all", func(t *testing.T) { testStreams(t, b) })
+			f.URL = strings.Replace(f.URL, "://test", "://gone", 1)
+			if names, err := list(t, f.Open(t), ""); err == nil {
+				t.Errorf("a bucket that is not there has the files %q", names)
+			}
+		})
+	}
+}
+
+func testNames(t *testing.T, b *bucket.Bucket) {
+	want := []string{"n/100% #1?.csv", "n/a b+é.csv", "n/deep/er.csv"}
+	for _, name := range append(want, "other.csv") {
+		put(t, b, name, name)
+	}
+	if got, err := list(t, b, "n/"); !slices.Equal(got, want) {
+		t.Errorf("listed %q, %v", got, err)
+	}
+	for _, name := range want {
+		if got, err := read(t, b, name); got != name || err != nil {
+			t.Errorf("%s holds %q, %v", name, got, err)
 		}
-		b.Close()
+		link, err := b.Link(t.Context(), name, time.Hour)
+		must(t, err)
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, link, nil)
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		if got, _ := io.ReadAll(response.Body); string(got) != name || response.Header.Get("Content-Type") != "text/csv" {
+			t.Errorf("%s gives %q, %v", link, got, response.Header)
+		}
+		response.Body.Close()
+		must(t, b.Delete(t.Context(), name))
+		must(t, b.Delete(t.Context(), name))
+		if _, err := read(t, b, name); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("reading %s once deleted: %v", name, err)
+		}
+	}
+	for _, name := range []string{"", "../out.csv", `..\out.csv`, "/out.csv", "a/"} {
+		if b.Put(t.Context(), name, "", strings.NewReader("x")) == nil || b.Delete(t.Context(), name) == nil {
+			t.Errorf("%q was taken for a name", name)
+		}
+	}
+}
+
+func testStreams(t *testing.T, b *bucket.Bucket) {
+	noise := make([]byte, 9<<20) // more than one part
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, content := range [][]byte{nil, noise[:100], noise} {
+		put(t, b, "stream", "before")
+		cut := io.MultiReader(bytes.NewReader(content), iotest.ErrReader(io.ErrUnexpectedEOF))
+		if err := b.Put(t.Context(), "stream", "", cut); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("a stream cut at %d bytes gave %v", len(content), err)
+		}
+		if got, err := read(t, b, "stream"); got != "before" {
+			t.Errorf("a stream cut at %d bytes left %d, %v", len(content), len(got), err)
+		}
+		must(t, b.Put(t.Context(), "stream", "", io.MultiReader(bytes.NewReader(content))))
+		if got, err := read(t, b, "stream"); got != string(content) || err != nil {
+			t.Errorf("%d bytes came back as %d, %v", len(content), len(got), err)
+		}
 	}
 }
 
 func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
-	c := Credentials{SecretAccessKey: "hunter2", ServiceAccountJSON: "hunter2", AccountName: "acme", AccountKey: "hunter2!"}
+	c := bucket.Credentials{SecretAccessKey: "hunter2", ServiceAccountJSON: "hunter2", AccountName: "acme", AccountKey: "hunter2!"}
 	for url, want := range map[string]string{
 		"ftp://box":                                "s3://BUCKET",
 		"s3://me:hunter2@box":                      "under credentials",
@@ -76,7 +131,8 @@ func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
 		"gs://box?endpoint=http://127.0.0.1:1":     "service_account_json",
 		"azblob://box?endpoint=http://127.0.0.1:1": "account_key",
 	} {
-		if _, err := Open(t.Context(), url, c); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := bucket.Open(t.Context(), url, bucket.Options{Credentials: c})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v; want %q", url, err, want)
 		}
 	}

@@ -2,54 +2,165 @@ package bucket
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"hash"
+	"hash/crc32"
+	"io"
+	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
-	"cloud.google.com/go/storage"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/gcsblob"
-	"gocloud.dev/gcp"
-	"golang.org/x/oauth2/google"
+	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
+	"google.golang.org/api/storage/v1"
+
+	"github.com/waybill/waybill/internal/outbound/google"
 )
 
-func openGCS(ctx context.Context, name string, query url.Values, c Credentials) (*blob.Bucket, error) {
-	// Tokens are refreshed for as long as the bucket is open.
-	ctx = context.WithoutCancel(ctx)
-	var options gcsblob.Options
-	if endpoint := query.Get("endpoint"); endpoint != "" {
-		options.ClientOptions = []option.ClientOption{
-			option.WithEndpoint(strings.TrimRight(endpoint, "/") + "/storage/v1/"), storage.WithJSONReads(),
-		}
+// gcsBucket uses Google's generated client: cloud.google.com/go/storage would
+// add a sixth to the build.
+type gcsBucket struct {
+	objects *storage.ObjectsService
+	account *google.Account
+	name    string
+	// public is the address under which links are.
+	public string
+}
+
+func openGCS(ctx context.Context, name string, query url.Values, o Options, client *http.Client) (service, error) {
+	var emulator string
+	if !o.Untrusted {
+		emulator = os.Getenv("STORAGE_EMULATOR_HOST")
 	}
-	client := gcp.NewAnonymousHTTPClient(gcp.DefaultTransport())
-	var err error
-	switch {
-	case c.ServiceAccountJSON != "":
-		account, bad := google.JWTConfigFromJSON([]byte(c.ServiceAccountJSON), storage.ScopeReadWrite)
-		if bad != nil {
-			// The parser's own message may quote the key.
-			return nil, errors.New("service_account_json must be the content of a service account's JSON key file")
-		}
-		options.GoogleAccessID, options.PrivateKey = account.Email, account.PrivateKey
-		client, err = gcp.NewHTTPClient(gcp.DefaultTransport(), account.TokenSource(ctx))
-	case query.Get("anonymous") == "true", os.Getenv("STORAGE_EMULATOR_HOST") != "":
-	default:
-		found, missing := gcp.DefaultCredentials(ctx)
-		if missing != nil {
-			return nil, fmt.Errorf("set service_account_json under credentials, or GOOGLE_APPLICATION_CREDENTIALS: %w", missing)
-		}
-		if options.ClientOptions == nil {
-			// This opener can also sign URLs without a key, through IAM.
-			return blob.OpenBucket(ctx, "gs://"+name)
-		}
-		client, err = gcp.NewHTTPClient(gcp.DefaultTransport(), found.TokenSource)
-	}
+	account, err := gcsAccount(ctx, o.ServiceAccountJSON, query.Get("anonymous") == "true" || emulator != "", client)
 	if err != nil {
 		return nil, err
 	}
-	return gcsblob.OpenBucket(ctx, client, name, &options)
+	b := gcsBucket{account: account, name: name, public: "https://storage." + account.Domain}
+	endpoint := b.public
+	switch {
+	case query.Has("endpoint"):
+		endpoint = query.Get("endpoint")
+	case strings.Contains(emulator, "://"):
+		endpoint = emulator
+	case emulator != "":
+		endpoint = "http://" + emulator
+	}
+	// Google's private and regional endpoints may be out of a receiver's reach.
+	if endpoint = strings.TrimRight(endpoint, "/"); !strings.HasSuffix(endpoint, "."+account.Domain) {
+		b.public = endpoint
+	}
+	api, err := storage.NewService(ctx, option.WithHTTPClient(account.Client), option.WithEndpoint(endpoint+"/storage/v1/"))
+	if err != nil {
+		return nil, err
+	}
+	b.objects = api.Objects
+	return b, nil
+}
+
+func gcsAccount(ctx context.Context, keyFile string, isAnonymous bool, client *http.Client) (*google.Account, error) {
+	switch {
+	case keyFile != "":
+		key, err := google.ParseKey(keyFile)
+		if err != nil {
+			return nil, err
+		}
+		return google.WithKey(client, key, storage.DevstorageReadWriteScope)
+	case isAnonymous:
+		return google.Anonymous(client), nil
+	}
+	account, err := google.Default(ctx, client)
+	if err != nil {
+		return nil, fmt.Errorf("set service_account_json under credentials, or GOOGLE_APPLICATION_CREDENTIALS: %w", err)
+	}
+	return account, nil
+}
+
+func (b gcsBucket) list(ctx context.Context, prefix string, yield func(Object) bool) error {
+	request := b.objects.List(b.name).Prefix(prefix).Context(ctx)
+	for {
+		page, err := request.Do()
+		if err != nil {
+			return err
+		}
+		for _, o := range page.Items {
+			if o == nil {
+				return errors.New("the server's list of files has a hole in it")
+			}
+			modified, _ := time.Parse(time.RFC3339, o.Updated) // The tag is proof enough.
+			if !yield(Object{Name: o.Name, Size: int64(o.Size), Modified: modified, Tag: fmt.Sprint(o.Generation, " ", o.Etag)}) {
+				return nil
+			}
+		}
+		if page.NextPageToken == "" {
+			return nil
+		}
+		request.PageToken(page.NextPageToken)
+	}
+}
+
+func (b gcsBucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
+	response, err := b.objects.Get(b.name, key).Context(ctx).Download() //nolint:bodyclose // The caller does.
+	if err != nil {
+		return nil, err
+	}
+	// The checksum is of the stored bytes, and an object stored with
+	// Content-Encoding: gzip arrives unpacked.
+	if response.Uncompressed || response.Header.Get("X-Goog-Stored-Content-Encoding") == "gzip" {
+		return response.Body, nil
+	}
+	for sum := range strings.SplitSeq(strings.Join(response.Header.Values("X-Goog-Hash"), ","), ",") {
+		if want, ok := strings.CutPrefix(strings.TrimSpace(sum), "crc32c="); ok && want != "" {
+			return checked{response.Body, crc32.New(crc32.MakeTable(crc32.Castagnoli)), want}, nil
+		}
+	}
+	return response.Body, nil
+}
+
+// checked fails at its end unless the content has the wanted hash, in base64.
+type checked struct {
+	io.ReadCloser
+	hash hash.Hash
+	want string
+}
+
+func (c checked) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	c.hash.Write(p[:n])
+	if err == io.EOF && base64.StdEncoding.EncodeToString(c.hash.Sum(nil)) != c.want {
+		return 0, errors.New("the download does not match the object's checksum")
+	}
+	return n, err
+}
+
+func (b gcsBucket) put(ctx context.Context, key, contentType string, content io.Reader) error {
+	_, err := b.objects.Insert(b.name, &storage.Object{Name: key, ContentType: contentType}).Name(key).Context(ctx).
+		Media(content, googleapi.ContentType(contentType), googleapi.ChunkSize(partSize), googleapi.EnableAutoChecksum()).Do()
+	return err
+}
+
+func (b gcsBucket) delete(ctx context.Context, key string) error {
+	return b.objects.Delete(b.name, key).Context(ctx).Do()
+}
+
+// link signs in the manner that Google calls V2: the method, two headers that
+// a GET lacks, the time and the path.
+func (b gcsBucket) link(ctx context.Context, key string, ttl time.Duration) (string, error) {
+	path := (&url.URL{Path: "/" + b.name + "/" + key}).EscapedPath()
+	expires := strconv.FormatInt(time.Now().Add(ttl).Unix(), 10)
+	email, signature, err := b.account.Sign(ctx, "GET\n\n\n"+expires+"\n"+path)
+	if err != nil {
+		return "", err
+	}
+	return b.public + path + "?" + url.Values{"GoogleAccessId": {email}, "Expires": {expires}, "Signature": {signature}}.Encode(), nil
+}
+
+func (gcsBucket) explain(err error) (error, bool) {
+	refusal, ok := errors.AsType[*googleapi.Error](err)
+	return err, ok && refusal.Code == http.StatusNotFound
 }

@@ -1,0 +1,111 @@
+// Package cloudhttp makes the HTTP clients that are handed to clouds' SDKs.
+package cloudhttp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Dialer makes connections, as net.Dialer does.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Access says how a service may be reached.
+type Access struct {
+	// Dialer, if not nil, makes every connection, and no proxy is used.
+	Dialer Dialer
+	// Untrusted lends nothing of the machine's: no credentials, settings or proxy.
+	Untrusted bool
+}
+
+// IsRestricted reports whether an SDK must be kept from its own HTTP client.
+func (a Access) IsRestricted() bool { return a.Dialer != nil || a.Untrusted }
+
+// Transport returns a new pool of connections.
+func (a Access) Transport() *http.Transport {
+	transport := &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		ForceAttemptHTTP2:     true,
+		TLSHandshakeTimeout:   30 * time.Second,
+		ResponseHeaderTimeout: 2 * time.Minute,
+		IdleConnTimeout:       30 * time.Second,
+		MaxIdleConnsPerHost:   8,
+		HTTP2:                 &http.HTTP2Config{SendPingTimeout: time.Minute},
+	}
+	if a.Dialer != nil {
+		transport.DialContext = a.Dialer.DialContext
+	}
+	if !a.IsRestricted() {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	return transport
+}
+
+// Client returns a client on a new Transport. Since SDKs read an answer into
+// memory whole, one past MaxAnswer fails, unless it is to a Download.
+func (a Access) Client() *http.Client {
+	return &http.Client{Transport: bounded{a.Transport()}}
+}
+
+// MaxAnswer is the size in bytes of the largest answer that is not a download.
+const MaxAnswer = 256 << 20
+
+// ErrTooLarge ends an answer at MaxAnswer.
+var ErrTooLarge = errors.New("the server's answer is larger than 256 MiB; check the endpoint")
+
+type downloadKey struct{}
+
+// Download marks requests whose answer is streamed, and so may have any size.
+func Download(ctx context.Context) context.Context {
+	return context.WithValue(ctx, downloadKey{}, true)
+}
+
+// NoDownload undoes Download, for a request that is made on the way to one.
+func NoDownload(ctx context.Context) context.Context {
+	return context.WithValue(ctx, downloadKey{}, false)
+}
+
+type bounded struct{ *http.Transport }
+
+func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := b.Transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	isDownload, _ := request.Context().Value(downloadKey{}).(bool)
+	if !isDownload || response.StatusCode/100 != 2 {
+		response.Body = &boundedBody{response.Body, MaxAnswer}
+	}
+	return response, nil
+}
+
+type boundedBody struct {
+	io.ReadCloser
+	left int
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.left -= n; b.left < 0 {
+		return 0, ErrTooLarge
+	}
+	return n, err
+}
+
+// WithoutURL drops from an error the URL of its request, whose query may hold
+// a token.
+func WithoutURL(err error) error {
+	for {
+		withURL, ok := errors.AsType[*url.Error](err)
+		if !ok {
+			return err
+		}
+		err = withURL.Err
+	}
+}

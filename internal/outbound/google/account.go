@@ -1,0 +1,140 @@
+// Package google signs in to Google's APIs.
+package google
+
+import (
+	"cmp"
+	"context"
+	"crypto"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"net/http"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+	"cloud.google.com/go/compute/metadata"
+	"google.golang.org/api/iamcredentials/v1"
+	"google.golang.org/api/option"
+)
+
+// Domain is that of Google's public cloud.
+const Domain = "googleapis.com"
+
+// Account is who requests are made as.
+type Account struct {
+	// Client makes requests as the account, and repeats those that fail in passing.
+	Client *http.Client
+	// Domain is the one under which the account's services are.
+	Domain string
+
+	key Key
+	// isMachine is true for the account of the Google machine that this runs on.
+	isMachine bool
+}
+
+// Key is a service account's.
+type Key struct {
+	Email string
+
+	id, tokenURL string
+	pem          []byte
+	private      *rsa.PrivateKey
+}
+
+// errKey stands in for the parsers' own errors, which may quote the key.
+var errKey = errors.New("service_account_json must be the content of a service account's JSON key file")
+
+// ParseKey reads a key file. It takes only a plain service account's: the other
+// kinds name files to read, programs to run and addresses to ask.
+func ParseKey(content string) (Key, error) {
+	var file struct {
+		Type         string `json:"type"`
+		ClientEmail  string `json:"client_email"`
+		PrivateKey   string `json:"private_key"`
+		PrivateKeyID string `json:"private_key_id"`
+		TokenURI     string `json:"token_uri"`
+	}
+	err := json.Unmarshal([]byte(content), &file)
+	block, _ := pem.Decode([]byte(file.PrivateKey))
+	if err != nil || file.Type != "service_account" || file.ClientEmail == "" || block == nil {
+		return Key{}, errKey
+	}
+	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	if err != nil {
+		parsed, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+	}
+	private, ok := parsed.(*rsa.PrivateKey)
+	if err != nil || !ok {
+		return Key{}, errKey
+	}
+	return Key{
+		Email: file.ClientEmail, id: file.PrivateKeyID, pem: []byte(file.PrivateKey), private: private,
+		tokenURL: cmp.Or(file.TokenURI, "https://oauth2."+Domain+"/token"),
+	}, nil
+}
+
+// Anonymous returns an account that sends no token.
+func Anonymous(base *http.Client) *Account {
+	return &Account{Client: retrying(base.Transport), Domain: Domain}
+}
+
+// WithKey returns a service account, whose tokens also come through base.
+func WithKey(base *http.Client, key Key, scopes ...string) (*Account, error) {
+	tokens, err := auth.New2LOTokenProvider(&auth.Options2LO{
+		Email: key.Email, PrivateKey: key.pem, PrivateKeyID: key.id, TokenURL: key.tokenURL, Scopes: scopes, Client: base,
+	})
+	if err != nil {
+		return nil, err
+	}
+	tokens = auth.NewCachedTokenProvider(tokens, &auth.CachedTokenProviderOptions{DisableAsyncRefresh: true})
+	return &Account{Client: retrying(bearer{tokens, base.Transport}), Domain: Domain, key: key}, nil
+}
+
+// Default returns the account of the application default credentials. Where no
+// file holds them, it asks the machine's metadata service.
+func Default(ctx context.Context, base *http.Client, scopes ...string) (*Account, error) {
+	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: append(scopes, iamcredentials.CloudPlatformScope), Client: base})
+	if err != nil {
+		return nil, err
+	}
+	account := &Account{Client: retrying(bearer{found, base.Transport}), isMachine: found.JSON() == nil}
+	// Credentials of other kinds have no key, and can do all but sign.
+	account.key, _ = ParseKey(string(found.JSON()))
+	account.Domain, err = found.UniverseDomain(ctx)
+	return account, err
+}
+
+// Sign returns the account's address, and its RSA signature of the text's
+// SHA-256 in base64.
+func (a *Account) Sign(ctx context.Context, text string) (email, signature string, err error) {
+	switch {
+	case a.key.private != nil:
+		sum := sha256.Sum256([]byte(text))
+		signed, err := rsa.SignPKCS1v15(nil, a.key.private, crypto.SHA256, sum[:])
+		return a.key.Email, base64.StdEncoding.EncodeToString(signed), err
+	case a.isMachine:
+		return a.signThroughIAM(ctx, text)
+	default:
+		return "", "", errors.New("only a service account can sign; set service_account_json under credentials")
+	}
+}
+
+func (a *Account) signThroughIAM(ctx context.Context, text string) (email, signature string, err error) {
+	if email, err = metadata.EmailWithContext(ctx, "default"); err != nil {
+		return "", "", err
+	}
+	iam, err := iamcredentials.NewService(ctx, option.WithHTTPClient(a.Client), option.WithEndpoint("https://iamcredentials."+a.Domain+"/"))
+	if err != nil {
+		return "", "", err
+	}
+	request := &iamcredentials.SignBlobRequest{Payload: base64.StdEncoding.EncodeToString([]byte(text))}
+	signed, err := iam.Projects.ServiceAccounts.SignBlob("projects/-/serviceAccounts/"+email, request).Context(ctx).Do()
+	if err != nil {
+		return "", "", err
+	}
+	return email, signed.SignedBlob, nil
+}
