@@ -3,8 +3,10 @@ package extract
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/waybill/waybill/internal/run"
@@ -29,7 +31,7 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 	if len(s.files) == 0 {
 		s.files = append(s.files, "")
 	}
-	row := &s.row
+	row, raw := &s.row, values
 	*row = lake.Row{ID: row.ID[:0], Data: row.Data[:0], Line: line, Rank: lake.Rank{Whole: unknownRank, Part: int32(len(s.files) - 1)}}
 	if failed == nil || values != nil {
 		values = s.convert(values, &failed)
@@ -55,7 +57,31 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 			return err
 		}
 	}
-	return s.fail(run.Failure{RecordID: string(row.ID), File: s.files[row.Rank.Part], Line: line, Code: failed.code, Message: failed.message})
+	return s.fail(run.Failure{RecordID: string(row.ID), File: s.files[row.Rank.Part], Line: line, Code: failed.code, Message: failed.message, Values: s.show(raw)})
+}
+
+// maxShown bounds the values that are kept of one failed row, in bytes.
+const maxShown = 32 << 10
+
+// show returns a failed row's values as the source gave them. One that would
+// pass maxShown is cut.
+func (s *sink) show(values [][]byte) run.Values {
+	object := []byte{'{'}
+	for i, value := range values {
+		room := maxShown - len(object)
+		if value == nil || room < 0 {
+			continue
+		}
+		if len(value) > room || !utf8.Valid(value) || !json.Valid(value) {
+			value = schemas.AppendString(nil, run.Excerpt(strings.Trim(string(value[:min(len(value), 2*maxShown/100)]), `"`), maxShown/100))
+		}
+		object = append(schemas.AppendString(object, strings.ToValidUTF8(s.layout.names[i], "\ufffd")), ':')
+		object = append(append(object, value...), ',')
+	}
+	if len(object) == 1 {
+		return ""
+	}
+	return run.Values(object[:len(object)-1]) + "}"
 }
 
 // note keeps a row's first problem.
@@ -70,20 +96,22 @@ func (s *sink) convert(values [][]byte, failed **problem) [][]byte {
 	if len(s.layout.typed) == 0 {
 		return values
 	}
-	s.values, s.converted = append(s.values[:0], values...), s.converted[:0]
+	// They go after the source's own, which a failure shows, and which may be there already.
+	s.values, s.converted = append(append(s.values[:0], values...), values...), s.converted[:0]
+	values = s.values[len(values):]
 	for _, typed := range s.layout.typed {
-		value := s.values[typed.index]
+		value := values[typed.index]
 		if value == nil {
 			continue
 		}
-		s.values[typed.index] = nil
+		values[typed.index] = nil
 		if grown, err := typed.convert(s.converted, value); err != nil {
 			note(failed, run.CodeInvalidValue, "column %q: %v", s.layout.names[typed.index], err)
 		} else {
-			s.values[typed.index], s.converted = grown[len(s.converted):], grown
+			values[typed.index], s.converted = grown[len(s.converted):], grown
 		}
 	}
-	return s.values
+	return values
 }
 
 // identify sets the row's ID, or leaves it empty.

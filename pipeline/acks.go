@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill/waybill/internal/engine/membership"
 	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -66,9 +67,11 @@ func (e *Engine) applySomeAcks(t *task, s *setup.Setup, stream string, free func
 	if err != nil || len(posted) == 0 {
 		return false, err
 	}
-	failed := s.Stream(stream).Job().Acknowledge(t.ctx, posted)
+	job, account := standing.Open(s.Stream(stream))
+	failed := job.Acknowledge(t.ctx, posted)
 	return true, errors.Join(failed, e.update(t.ctx, func(tx *txn) error {
 		if failed == nil {
+			account.Give(tx.Tx, true)
 			tx.DeleteAcks(stream, t.node)
 		} else {
 			tx.ReleaseAcks(stream, t.node)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -31,13 +32,7 @@ func (t *txn) raiseTrip(r *run.Run) {
 	t.raise(alerts.StreamCircuitBroken, data)
 }
 
-func (t *txn) howToReset(stream string) string {
-	advice := fmt.Sprintf("Mend the destination, then run `waybill reset %s`. Extracts go on meanwhile, and nothing that is owed is lost.", stream)
-	if t.Stream(stream).AutoReset {
-		advice += " The stream also probes the destination, and resumes by itself."
-	}
-	return advice
-}
+func (t *txn) howToReset(stream string) string { return standing.HowToReset(t.Stream(stream)) }
 
 // reset clears a breaker that is set.
 func (t *txn) reset(standing *control.Subject, how string) {

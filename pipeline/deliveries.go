@@ -61,7 +61,7 @@ func (t *txn) noteAttempt(d *control.QueuedDelivery, attempt alerts.Attempt, eve
 		return
 	}
 	d.NextAttemptAt = nil
-	data := alerts.Data{DeliveryID: d.ID, AlertID: d.AlertID, DatasetID: event.Data.DatasetID, StreamID: event.Data.StreamID}
+	data := alerts.Data{DeliveryID: d.ID, AlertID: d.AlertID, ProviderID: event.Data.ProviderID, DatasetID: event.Data.DatasetID, StreamID: event.Data.StreamID}
 	if attempt.OK() {
 		d.Status, data.Summary = control.Delivered, fmt.Sprintf("Alert %s was told of %s", d.AlertID, d.EventType)
 		t.AddEvent(alerts.Event{ID: newID(), Type: alerts.WebhookDelivered, CreatedAt: t.now, Data: data})

@@ -41,6 +41,16 @@ func (e *Engine) dispatchLoop(ctx context.Context) {
 // Settle returns once nothing is under way on this node and nothing that it
 // may start is due, alerts included.
 func (e *Engine) Settle(ctx context.Context) error {
+	if err := e.finishWork(ctx); err != nil {
+		return err
+	}
+	if err := e.watch(ctx, true); err != nil {
+		return err
+	}
+	return e.finishWork(ctx)
+}
+
+func (e *Engine) finishWork(ctx context.Context) error {
 	for {
 		e.mu.Lock()
 		changed, idle := e.changed, len(e.working) == 0

@@ -84,6 +84,7 @@ type Engine struct {
 	loops     sync.WaitGroup
 	stepMu    sync.Mutex
 	offers    map[jobs.Job]offering // under stepMu
+	watchMu   sync.Mutex
 	workers   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -113,7 +114,7 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		Control: options.Control, Lake: options.Lake, Clock: e.clock, PublicURL: options.PublicURL, Shared: options.Shared, Lease: options.Lease,
 	})
 	e.kit = &setup.Kit{NewSource: options.NewSource, NewDestination: options.NewDestination, Lake: e.member.Lake(), Clock: e.clock}
-	e.reader = &standing.Reader{Setup: e.setup.Load, View: e.view, ShowProgress: e.showProgress, Lake: e.kit.Lake, Clock: e.clock}
+	e.reader = &standing.Reader{Setup: e.setup.Load, View: e.view, ShowProgress: e.showProgress, Keep: e.keepCounts, Lake: e.kit.Lake, Clock: e.clock}
 	e.sender = alerts.NewSender(options.Keys.Signing, e.now)
 	if err := e.Reload(ctx, options.Config); err != nil {
 		return nil, err
@@ -134,10 +135,18 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		e.member.EveryHeartbeat(loops, func() { e.complain("the lease could not be renewed", e.renew(loops)) })
 	})
 	e.loops.Go(func() {
-		e.member.EveryHeartbeat(loops, func() { e.complain("progress could not be shared", e.shareProgress(loops)) })
+		share := func() { e.complain("progress could not be stored", e.shareProgress(loops)) }
+		if options.Shared {
+			e.member.EveryHeartbeat(loops, share)
+		} else {
+			repeat(loops, share) // So that a run which is killed has its counts.
+		}
 	})
 	if e.serving() {
 		e.loops.Go(func() { e.tidyLoop(loops) })
+		e.loops.Go(func() {
+			repeat(loops, func() { e.complain("datasets and streams could not be watched", e.watch(loops, false)) })
+		})
 	}
 	return e, nil
 }

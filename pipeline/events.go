@@ -16,7 +16,7 @@ func (t *txn) raise(eventType string, data alerts.Data) {
 	event := alerts.Event{ID: newID(), Type: eventType, CreatedAt: t.now, Data: data}
 	t.AddEvent(event)
 	for _, name := range slices.Sorted(maps.Keys(t.Config.Alerts)) {
-		if slices.Contains(t.Config.Alerts[name].Events, eventType) {
+		if alerts.Wants(t.Config.Alerts[name], event) {
 			t.PutDelivery(&control.QueuedDelivery{Incident: alerts.Incident(t.Config.Alerts[name], event), Delivery: control.Delivery{
 				ID: newID(), EventID: event.ID, EventType: eventType, AlertID: name,
 				Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &t.now, Attempts: []alerts.Attempt{},
@@ -36,20 +36,18 @@ func (t *txn) raiseRunEvents(r *run.Run, standing *control.Subject) {
 	switch r.Status {
 	case run.Succeeded:
 		data.Summary = title + " succeeded"
+		well := t.isWell(&control.Standing{Subject: standing, Counts: t.Counts(r.Kind, standing.Name)})
+		data.NeedsAttention = !well
 		t.raise(kind+".succeeded", data)
-		if standing.Failing {
-			data.Summary, data.Action = title+" works again", "Nothing."
-			t.raise(r.Kind.Noun()+".recovered", data)
+		if standing.Failing && well {
+			t.raiseRecovery(standing, data, title+" works again")
 		}
-		standing.Failing = false
 	case run.Partial:
 		if standing.Reported != run.Partial {
 			data.Summary, data.Action = title+" finished with failed records", t.advice(r)
 			t.raise(kind+".partial", data)
 		}
-		// Failed rows are read again, so an extract without any has mended
-		// them. A load without any may just not have resent its rejections.
-		standing.Failing = standing.Failing || r.Kind == run.Extract
+		standing.Failing = true
 	default:
 		data.Summary, data.Action = title+" failed", t.advice(r)
 		t.raise(kind+".failed", data)
@@ -76,7 +74,7 @@ func describe(r *run.Run) alerts.Data {
 
 // advice says what to do about a run that did not succeed.
 func (t *txn) advice(r *run.Run) string {
-	failures := fmt.Sprintf("The failures are listed in the console and at /import/%ss/%s/errors.", r.Kind, r.ID)
+	failures := fmt.Sprintf("The failures are listed in the console, by `waybill errors %s` and at /import/%ss/%s/errors.", r.Subject(), r.Kind, r.ID)
 	again := fmt.Sprintf("The next run takes up what is left, or run `waybill run %s` now.", r.DatasetID)
 	switch {
 	case r.Status == run.Interrupted:

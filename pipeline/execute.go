@@ -11,8 +11,10 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/engine/membership"
 	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/load"
 )
 
 // Why a run's context ends.
@@ -46,11 +48,18 @@ func (e *Engine) doRun(t *task) error {
 	}
 
 	report := run.Report{Counts: run.NoCounts(r.Kind)}
+	var count *standing.Count
+	var account *standing.Account
 	failure := run.Protect(func() (err error) {
 		if r.Kind == run.Extract {
 			report, err = e.runExtract(t, s, r)
-		} else {
-			report, err = e.runLoad(t, s, r, ackURL)
+			count = e.reader.CountDataset(t.ctx, s.Dataset(r.DatasetID))
+			return err
+		}
+		var job *load.Job
+		job, account = standing.Open(s.Stream(r.StreamID))
+		if report, err = e.runLoad(t, s, r, job, ackURL); err == nil && !r.Probe {
+			account.Count(t.ctx, e.reader)
 		}
 		return err
 	})
@@ -60,9 +69,20 @@ func (e *Engine) doRun(t *task) error {
 	failure = e.member.AsOutage(failure)
 	// If this fails the run is left as an orphan, and is recovered as one.
 	return e.update(t.ctx, func(tx *txn) error {
-		if r = tx.Run(t.ID); r != nil && r.Status == run.Running && r.Node == t.node {
-			tx.finish(r, report, failure)
+		stored := tx.Run(t.ID)
+		if stored == nil || stored.Status != run.Running || stored.Node != t.node {
+			tx.VoidCounts(r.Kind, r.Subject()) // It may have written since it was given up.
+			return nil
 		}
+		if r.Kind == run.Extract {
+			tx.storeCount(r.DatasetID, count)
+			tx.finish(stored, report, failure)
+			tx.reviewDataset(r.DatasetID)
+			return nil
+		}
+		acked := account != nil && account.Give(tx.Tx, false)
+		tx.finish(stored, report, failure)
+		tx.reviewStream(r.StreamID, acked)
 		return nil
 	})
 }
@@ -108,12 +128,11 @@ func (e *Engine) runExtract(t *task, s *setup.Setup, r *control.Run) (run.Report
 	return report, err
 }
 
-func (e *Engine) runLoad(t *task, s *setup.Setup, r *control.Run, ackURL string) (report run.Report, err error) {
+func (e *Engine) runLoad(t *task, s *setup.Setup, r *control.Run, job *load.Job, ackURL string) (report run.Report, err error) {
 	report.Counts = run.NoCounts(run.Load)
 	if err := e.applyAcks(t, s, r.StreamID); err != nil {
 		return report, err
 	}
-	job := s.Stream(r.StreamID).Job()
 	if d := s.Stream(r.StreamID).To; d.SendsFiles() && d.Artifacts == "" && !e.serving() && !r.Load.MarkDelivered {
 		return report, run.Errorf(run.BlameConfig, run.CodeServerNeeded,
 			"%s: receivers download the batch files of destination %q from Waybill, which is not serving; start `waybill serve`, or set artifacts to a bucket", s.Config.At("destinations", d.Name, "format"), d.Name)

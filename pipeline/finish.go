@@ -16,6 +16,9 @@ const maxRestarts = 3
 func (t *txn) finish(r *control.Run, report run.Report, err error) {
 	r.Counts, r.Notices = report.Counts, report.Notices
 	t.PutFailures(r.ID, t.Cleaner(r.DatasetID).Failures(report.Failures))
+	if r.CancelCause != nil && errors.Is(err, errCancelled) {
+		err = r.CancelCause
+	}
 	cause := t.Cleaner(r.DatasetID).Error(err)
 	status := run.Failed
 	switch {
@@ -27,6 +30,7 @@ func (t *txn) finish(r *control.Run, report run.Report, err error) {
 		status = run.Cancelled
 	case cause.Code == run.CodeInterrupted:
 		status = run.Interrupted
+		t.distrustCounts(r)
 	}
 
 	tripped := report.Tripped && !r.Probe && t.Has(r.Kind, r.Subject())
@@ -46,10 +50,20 @@ func (t *txn) finish(r *control.Run, report run.Report, err error) {
 			}
 		}
 	}
-	t.end(r, status, cause)
+	t.end(r, status, cause, report.Failures...)
 	if tripped {
 		t.raiseTrip(&r.Run)
 	}
+}
+
+// distrustCounts follows a run that may have done more than it has told.
+func (t *txn) distrustCounts(r *control.Run) {
+	if r.Kind == run.Extract {
+		t.storeCount(r.DatasetID, nil)
+		return
+	}
+	t.VoidCounts(run.Load, r.StreamID)
+	r.Notices = append(r.Notices, "its counts are the last that were stored, so it may have delivered more")
 }
 
 func partialCause(r *control.Run, first run.Failure) *run.Error {
@@ -97,7 +111,7 @@ func (t *txn) queueNext(r *control.Run, status run.Status, again bool) (next []*
 }
 
 // end gives a run its final status, and raises its events.
-func (t *txn) end(r *control.Run, status run.Status, cause *run.Error) {
+func (t *txn) end(r *control.Run, status run.Status, cause *run.Error, failures ...run.Failure) {
 	started := r.Status == run.Running
 	r.Status, r.Error, r.EndedAt, r.Node = status, cause, &t.now, ""
 	t.PutRun(r)
@@ -106,6 +120,9 @@ func (t *txn) end(r *control.Run, status run.Status, cause *run.Error) {
 	standing := t.Subject(r.Kind, r.Subject())
 	if started || standing.Waiting {
 		standing.Last = &r.Run
+	}
+	if started {
+		t.noteTroubles(r, failures, standing)
 	}
 	if status.Finished() {
 		standing.LastSuccessAt = &t.now
@@ -122,7 +139,7 @@ func (t *txn) cancel(r *control.Run, why *run.Error) {
 		t.end(r, run.Cancelled, why)
 		return
 	}
-	r.CancelRequested = true
+	r.CancelRequested, r.CancelCause = true, run.Errorf(why.Blame, run.CodeCancelled, "%s", why.Message)
 	t.PutRun(r)
 	t.cancelled = append(t.cancelled, r.ID)
 }

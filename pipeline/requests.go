@@ -57,6 +57,14 @@ func unknownRun(ref run.Ref) error {
 	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q", ref.Kind, ref.ID)}
 }
 
+func byOperator(kind run.Kind, code, did string) *run.Error {
+	left := "what it had not delivered stays owed"
+	if kind == run.Extract {
+		left = "it changed nothing"
+	}
+	return run.Errorf(run.BlameOperator, code, "an operator %s; %s", did, left)
+}
+
 // Cancel ends a queued run, and asks a running one to stop.
 func (e *Engine) Cancel(ctx context.Context, ref run.Ref) (cancelled run.Run, err error) {
 	err = e.update(ctx, func(t *txn) error {
@@ -67,7 +75,7 @@ func (e *Engine) Cancel(ctx context.Context, ref run.Ref) (cancelled run.Run, er
 		case r.Status.Ended():
 			return &run.Refusal{Code: run.CodeAlreadyEnded, Message: fmt.Sprintf("the %s has already ended as %s", r.Kind, r.Status)}
 		}
-		t.cancel(r, errCancelled)
+		t.cancel(r, byOperator(r.Kind, run.CodeCancelled, "cancelled it"))
 		cancelled = r.Run
 		return nil
 	})
@@ -94,7 +102,7 @@ func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.Str
 		t.PutSubject(standing)
 		for _, r := range t.ActiveRunsOf(run.Load, stream) {
 			if standing.Paused {
-				t.cancel(r, t.whyNoLoad(standing))
+				t.cancel(r, byOperator(run.Load, run.CodeStreamPaused, "paused its stream"))
 			}
 		}
 		return nil

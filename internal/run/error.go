@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,6 +41,7 @@ const (
 	CodeRejected         = "rejected"
 	CodeRetryRequested   = "retry_requested"
 	CodeDatasetChanged   = "dataset_changed"
+	CodeProviderChanged  = "provider_changed"
 	CodeServerNeeded     = "server_needed"
 	CodeUnknownRecord    = "unknown_record"
 	CodeWaitingForStream = "waiting_for_stream"
@@ -106,6 +108,15 @@ func (f Failure) String() string {
 		place = append(place, f.Message)
 	}
 	return strings.Join(place, ": ")
+}
+
+// Point describes a failure with its place last, for where the end may be cut off.
+func (f Failure) Point() string {
+	what, where := Failure{Status: f.Status, Message: strings.TrimSpace(f.Message)}.String(), Failure{File: f.File, Line: f.Line, RecordID: f.RecordID}.String()
+	if what = cmp.Or(what, f.Code); where == "" {
+		return what
+	}
+	return what + " (" + where + ")"
 }
 
 // Excerpt returns the start of some text as valid UTF-8 that any store takes.

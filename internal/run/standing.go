@@ -35,6 +35,7 @@ type Dataset struct {
 	Records    int64      `json:"records" doc:"Stored records that are not deleted"`
 	NextRunAt  *time.Time `json:"next_run_at"`
 	IsLate     bool       `json:"is_late" doc:"Two scheduled times have passed since the last extract that committed"`
+	IsStale    bool       `json:"is_stale" doc:"No record has changed within expect_change_within"`
 	Verdict
 	FailedRows    int64      `json:"failed_rows" doc:"Rows that stand as failed"`
 	LastChangeAt  *time.Time `json:"last_change_at" doc:"When an extract last changed a record, or else began to look for a change"`

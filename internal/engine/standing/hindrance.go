@@ -12,7 +12,7 @@ func WhyNoLoad(stream *setup.Stream, s *control.Subject) *run.Error {
 	case !stream.IsEnabled:
 		return run.Errorf(run.BlameConfig, run.CodeStreamDisabled, "stream %q is disabled; set is_enabled: true in the config", s.Name)
 	case s.Paused:
-		return run.Errorf(run.BlameConfig, run.CodeStreamPaused, "stream %q is paused; run `waybill resume %[1]s`", s.Name)
+		return run.Errorf(run.BlameOperator, run.CodeStreamPaused, "stream %q is paused; run `waybill resume %[1]s`", s.Name)
 	case s.Breaker != nil:
 		return run.Errorf(run.BlameDestination, run.CodeCircuitBroken,
 			"the circuit breaker of stream %q is set (%s); mend the destination, then run `waybill reset %[1]s`", s.Name, s.Breaker.Cause.Message)

@@ -2,8 +2,6 @@ package standing
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 
@@ -20,56 +18,6 @@ func (rd *Reader) hindrance(ctx context.Context, s *setup.Setup, stream string) 
 	}
 	err = rd.View(ctx, func(tx *control.Tx) { why = WhyNoLoad(s.Stream(stream), tx.Subject(run.Load, stream)) })
 	return why, err
-}
-
-// Explain returns one record's way from source to answer.
-func (rd *Reader) Explain(ctx context.Context, stream, id string) (run.Record, error) {
-	s := rd.Setup()
-	why, err := rd.hindrance(ctx, s, stream)
-	if err != nil {
-		return run.Record{}, err
-	}
-	record, err := s.Stream(stream).Job().Explain(ctx, id)
-	if err != nil {
-		return run.Record{}, err
-	}
-	if record == nil {
-		return run.Record{}, rd.noSuchRecord(ctx, s.Stream(stream).Dataset, id)
-	}
-	if why != nil && record.Status == run.Owed {
-		record.Next += " But " + why.Message + "."
-	}
-	if record.SourceError, err = rd.failedRow(ctx, s.Stream(stream).Dataset, id); record.SourceError != nil {
-		record.Next += " Its row failed in the last extract, so this is its last good version."
-	}
-	return *record, err
-}
-
-// failedRow returns why the last extract could not take a record's row, or nil.
-func (rd *Reader) failedRow(ctx context.Context, dataset, id string) (failure *run.Failure, err error) {
-	err = rd.View(ctx, func(tx *control.Tx) {
-		if last := tx.Subject(run.Extract, dataset).Last; last != nil {
-			failures := tx.Failures(last.ID)
-			if i := slices.IndexFunc(failures, func(f run.Failure) bool { return f.RecordID == id }); i >= 0 {
-				failure = &failures[i]
-			}
-		}
-	})
-	return failure, err
-}
-
-func (rd *Reader) noSuchRecord(ctx context.Context, dataset, id string) error {
-	failure, err := rd.failedRow(ctx, dataset, id)
-	if err != nil {
-		return err
-	}
-	message := fmt.Sprintf("dataset %q has no record %q: no extract has read a row with that key", dataset, id)
-	if failure != nil {
-		message = fmt.Sprintf("dataset %q has no record %q, because its row failed in the last extract: %s", dataset, id, failure)
-	} else if key := rd.Setup().Dataset(dataset); key != nil && len(key.PrimaryKey) > 1 {
-		message += `. The ID of a composite key is the JSON array of its parts, such as [7,"eu"]`
-	}
-	return &run.Refusal{Code: run.CodeNotFound, Message: message}
 }
 
 // Records lists a stream's records after an ID, and reports whether there are more.

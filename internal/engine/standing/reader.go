@@ -1,10 +1,11 @@
 // Package standing is the engine's read side: how datasets, streams and records
-// stand, and what a run would do. It changes nothing.
+// stand, and what a run would do. It changes nothing but the counts that it keeps.
 package standing
 
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/jonboulle/clockwork"
 
@@ -25,9 +26,13 @@ type Reader struct {
 	Lake         lake.Lake
 	Clock        clockwork.Clock
 
-	mu       sync.Mutex
-	backlogs map[string]backlog
+	// Keep stores counts that a reader has had to make. If it cannot, they are made again.
+	Keep func(context.Context, []*Count)
+
+	unreadSince sync.Map
 }
+
+func (rd *Reader) now() time.Time { return rd.Clock.Now().UTC().Truncate(time.Microsecond) }
 
 // Runs lists runs, newest first, and returns the Before of the next page or 0.
 func (rd *Reader) Runs(ctx context.Context, filter control.RunFilter, page control.Page) (runs []run.Run, next int64, err error) {

@@ -1,156 +1,189 @@
 package standing
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
-	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/transform/names"
 )
 
-// standingOf is what the control store has on a dataset or stream.
-type standingOf struct {
-	*control.Subject
-	active *run.Run
+// Filter selects datasets and streams. The zero Filter selects all.
+type Filter struct {
+	Provider string
+	// Names are of datasets, which bring their streams, and of streams, which
+	// bring their datasets.
+	Names []string
 }
 
-func (rd *Reader) standings(ctx context.Context, s *setup.Setup, kind run.Kind, subjects []string) (all []standingOf, err error) {
-	for _, name := range subjects {
-		if !s.Has(kind, name) {
-			return nil, s.Unknown(kind.Noun(), name)
+// Select returns the sorted names that a filter selects. Another provider's
+// name is as unknown as one that there is not.
+func (f Filter) Select(s *setup.Setup) (datasets, streams []string, err error) {
+	if len(f.Names) == 0 {
+		return s.Datasets(f.Provider), s.Streams(f.Provider), nil
+	}
+	theirs := func(d *setup.Dataset) bool { return d != nil && (f.Provider == "" || d.Provider() == f.Provider) }
+	for _, name := range f.Names {
+		dataset, ofStream := s.Dataset(name), s.DatasetOf(run.Load, name)
+		if theirs(dataset) {
+			datasets = append(datasets, name)
+			for _, stream := range dataset.Streams {
+				streams = append(streams, stream.Name)
+			}
+		}
+		if theirs(ofStream) {
+			datasets, streams = append(datasets, ofStream.Name), append(streams, name)
+		}
+		if !theirs(dataset) && !theirs(ofStream) {
+			return nil, nil, notFound("there is no dataset or stream %q%s", name, names.Hint(slices.Concat(s.Datasets(f.Provider), s.Streams(f.Provider)), name))
 		}
 	}
-	err = rd.View(ctx, func(tx *control.Tx) {
-		shown := map[string]control.Active{}
-		for _, r := range tx.ActiveRuns() {
-			if _, ok := shown[r.Subject]; r.Kind == kind && (!ok || r.Status == run.Running) {
-				shown[r.Subject] = r
-			}
-		}
-		for _, name := range subjects {
-			standing := standingOf{Subject: tx.Subject(kind, name)}
-			if active, ok := shown[name]; ok {
-				if r := tx.Run(active.ID); r != nil {
-					rd.ShowProgress(&r.Run)
-					standing.active = &r.Run
-				}
-			}
-			all = append(all, standing)
-		}
-	})
-	return all, err
+	slices.Sort(datasets)
+	slices.Sort(streams)
+	return slices.Compact(datasets), slices.Compact(streams), nil
+}
+
+// Survey is how some datasets and streams stand.
+type Survey struct {
+	Datasets []run.Dataset `json:"datasets"`
+	Streams  []run.Stream  `json:"streams"`
+}
+
+// Survey returns how all that a filter selects stands, in order of name.
+func (rd *Reader) Survey(ctx context.Context, f Filter) (Survey, error) {
+	s := rd.Setup()
+	datasets, streams, err := f.Select(s)
+	if err != nil {
+		return Survey{}, err
+	}
+	return rd.read(ctx, s, datasets, streams)
 }
 
 // Datasets returns how the named datasets stand.
 func (rd *Reader) Datasets(ctx context.Context, names ...string) ([]run.Dataset, error) {
-	s := rd.Setup()
-	standings, err := rd.standings(ctx, s, run.Extract, names)
-	if err != nil {
-		return nil, err
-	}
-	datasets := make([]run.Dataset, len(standings))
-	for i, standing := range standings {
-		d := s.Dataset(standing.Name)
-		stored, err := rd.Lake.Dataset(ctx, d.Key)
-		if err != nil {
-			return nil, err
-		}
-		PlanTimes(standing.Subject, d.Dataset, rd.Clock.Now().UTC())
-		datasets[i] = run.Dataset{
-			ID: d.Name, SourceID: d.Source, ProviderID: d.Provider(), Type: d.Type, PrimaryKey: d.PrimaryKey,
-			Schedule: d.Schedule, Timezone: d.Timezone, StreamIDs: []string{}, Records: stored.Live,
-			NextRunAt: standing.DueAt(), IsLate: isLate(d.Dataset, standing.LastSuccessAt, rd.Clock.Now().UTC()),
-			LastSuccessAt: standing.LastSuccessAt, LastRun: standing.Last, ActiveRun: standing.active,
-		}
-		for _, stream := range d.Streams {
-			datasets[i].StreamIDs = append(datasets[i].StreamIDs, stream.Name)
-		}
-	}
-	return datasets, nil
-}
-
-// isLate allows one scheduled time for the extract that may be under way.
-func isLate(d *config.Dataset, lastSuccess *time.Time, now time.Time) bool {
-	due := lastSuccess
-	for i := 0; i < 2 && due != nil; i++ {
-		due = NextTime(d.Schedule, d, *due)
-	}
-	return due != nil && due.Before(now)
+	found, err := rd.read(ctx, rd.Setup(), names, nil)
+	return found.Datasets, err
 }
 
 // Streams returns how the named streams stand.
 func (rd *Reader) Streams(ctx context.Context, names ...string) ([]run.Stream, error) {
-	s := rd.Setup()
-	standings, err := rd.standings(ctx, s, run.Load, names)
-	if err != nil {
-		return nil, err
-	}
-	streams := make([]run.Stream, len(standings))
-	for i, standing := range standings {
-		c := s.Stream(standing.Name)
-		streams[i] = run.Stream{
-			ID: c.Name, DatasetID: c.Dataset, DestinationID: c.Destination, ProviderID: c.Of.Provider(), After: c.After,
-			IsEnabled: c.IsEnabled, IsPaused: standing.Paused, IsWaiting: standing.Waiting,
-			LastSuccessAt: standing.LastSuccessAt, LastRun: standing.Last, ActiveRun: standing.active,
-		}
-		stream := &streams[i]
-		if b := standing.Breaker; b != nil {
-			stream.IsCircuitBroken, stream.CircuitBrokenAt, stream.CircuitBrokenError = true, &b.Since, b.Cause
-		}
-		if Probes(c, standing.Subject) {
-			stream.NextProbeAt = &standing.Breaker.NextProbe
-		}
-		if err := rd.addBacklog(ctx, c, stream); err != nil {
-			return nil, err
-		}
-	}
-	return streams, nil
+	found, err := rd.read(ctx, rd.Setup(), nil, names)
+	return found.Streams, err
 }
 
-// backlog is a count with what it was counted from.
-type backlog struct {
-	run.Backlog
-	of          *setup.Stream
-	seq, writes uint64
-	// restUntil keeps counting from taking more than a twentieth of the time
-	// while the count keeps changing.
-	restUntil time.Time
+// read takes one look at control, and at the lake only for stale counts.
+func (rd *Reader) read(ctx context.Context, s *setup.Setup, datasets, streams []string) (Survey, error) {
+	needed := slices.Clone(datasets)
+	for _, name := range datasets {
+		if s.Dataset(name) == nil {
+			return Survey{}, s.Unknown("dataset", name)
+		}
+	}
+	for _, name := range streams {
+		if s.Stream(name) == nil {
+			return Survey{}, s.Unknown("stream", name)
+		}
+		needed = append(needed, s.Stream(name).Dataset)
+	}
+	slices.Sort(needed)
+	var ofDatasets, ofStreams map[string]*control.Standing
+	err := rd.View(ctx, func(tx *control.Tx) {
+		ofDatasets, ofStreams = tx.Standings(run.Extract, slices.Compact(needed)), tx.Standings(run.Load, streams)
+	})
+	if err != nil {
+		return Survey{}, err
+	}
+	unreadDatasets := rd.refreshDatasets(ctx, s, ofDatasets)
+	unreadStreams := rd.refreshStreams(ctx, s, ofStreams, ofDatasets)
+
+	now, troubles := rd.now(), make(map[string]Troubles, len(ofDatasets))
+	for name, standing := range ofDatasets {
+		d := s.Dataset(name)
+		troubles[name] = append(OfDataset(d, standing, now), rd.unreadable(s, d, standing, unreadDatasets[name])...)
+	}
+	found := Survey{make([]run.Dataset, len(datasets)), make([]run.Stream, len(streams))}
+	for i, name := range datasets {
+		found.Datasets[i] = rd.showDataset(s.Dataset(name), ofDatasets[name], troubles[name], now)
+	}
+	for i, name := range streams {
+		stream, standing := s.Stream(name), ofStreams[name]
+		all := rd.unreadable(s, stream.Of, standing, unreadStreams[name])
+		if stream.IsEnabled {
+			all = slices.Concat(all, OfStream(stream, standing, now), troubles[stream.Dataset])
+		}
+		found.Streams[i] = rd.showStream(stream, standing, all, now)
+	}
+	return found, nil
 }
 
-func (rd *Reader) addBacklog(ctx context.Context, c *setup.Stream, stream *run.Stream) error {
-	dataset, err := rd.Lake.Dataset(ctx, c.Of.Key)
-	if err != nil {
-		return err
+// unreadable returns the trouble of counts that could not be made, if err says so.
+func (rd *Reader) unreadable(s *setup.Setup, d *setup.Dataset, standing *control.Standing, err error) Troubles {
+	type key struct {
+		kind run.Kind
+		name string
 	}
-	state, err := rd.Lake.Stream(ctx, c.Key)
-	if err != nil {
-		return err
-	}
-	job := c.Job()
-	if notice := job.Moved(state); notice != "" {
-		stream.Notices = append(stream.Notices, notice)
-	}
-
-	rd.mu.Lock()
-	last := rd.backlogs[stream.ID]
-	rd.mu.Unlock()
-	started := rd.Clock.Now()
-	same, resting := last.seq == dataset.Seq && last.writes == state.Writes, started.Before(last.restUntil)
-	// Time alone makes a record that awaits acknowledgement owed.
-	if last.of == c && (same && (last.AwaitingAck == 0 || resting) || resting && stream.ActiveRun != nil) {
-		stream.Backlog = last.Backlog
+	if err == nil {
+		rd.unreadSince.Delete(key{standing.Kind, standing.Name})
 		return nil
 	}
-	if stream.Backlog, err = job.Backlog(ctx); err != nil {
-		return err
+	since, _ := rd.unreadSince.LoadOrStore(key{standing.Kind, standing.Name}, rd.now())
+	return Troubles{{
+		Reason: run.Unreadable, Code: run.AsError(err).Code, Since: since.(time.Time),
+		Cause:  "its records could not be counted: " + s.Cleaner(d.Name).Text(err.Error()),
+		Action: "See to the state's storage. The counts shown are the last that could be made.",
+	}}
+}
+
+func (rd *Reader) active(s *control.Standing) *run.Run {
+	if s.Active == nil {
+		return nil
 	}
-	rd.mu.Lock()
-	defer rd.mu.Unlock()
-	if rd.backlogs == nil {
-		rd.backlogs = map[string]backlog{}
+	rd.ShowProgress(&s.Active.Run)
+	return &s.Active.Run
+}
+
+func (rd *Reader) showDataset(d *setup.Dataset, s *control.Standing, troubles Troubles, now time.Time) run.Dataset {
+	PlanTimes(s.Subject, d.Dataset, now)
+	late := troubles.Find(run.Late)
+	shown := run.Dataset{
+		ID: d.Name, SourceID: d.Source, ProviderID: d.Provider(), Type: d.Type, PrimaryKey: d.PrimaryKey,
+		Schedule: d.Schedule, Timezone: d.Timezone, StreamIDs: make([]string, len(d.Streams)), Records: s.Counts.Records,
+		NextRunAt: s.DueAt(), IsLate: late != nil && late.Run == nil, IsStale: troubles.Find(run.Stale) != nil, Verdict: troubles.Verdict(),
+		FailedRows: cmp.Or(s.Rows, new(control.Trouble)).Count, LastChangeAt: s.ChangedAt,
+		LastSuccessAt: s.LastSuccessAt, LastRun: s.Last, ActiveRun: rd.active(s),
 	}
-	rd.backlogs[stream.ID] = backlog{stream.Backlog, c, dataset.Seq, state.Writes, started.Add(20 * rd.Clock.Since(started))}
-	return nil
+	for i, stream := range d.Streams {
+		shown.StreamIDs[i] = stream.Name
+	}
+	return shown
+}
+
+func (rd *Reader) showStream(c *setup.Stream, s *control.Standing, troubles Troubles, now time.Time) run.Stream {
+	census := &s.Counts.Census
+	shown := run.Stream{
+		ID: c.Name, DatasetID: c.Dataset, DestinationID: c.Destination, ProviderID: c.Of.Provider(), After: c.After,
+		IsEnabled: c.IsEnabled, IsPaused: s.Paused, IsWaiting: s.Waiting, WaitingFor: s.WaitingFor,
+		Verdict: troubles.Verdict(), Backlog: census.Backlog, Unsent: census.Unsent,
+		LastSuccessAt: s.LastSuccessAt, LastRun: s.Last, ActiveRun: rd.active(s),
+	}
+	if b := s.Breaker; b != nil {
+		shown.IsCircuitBroken, shown.CircuitBrokenAt, shown.CircuitBrokenError = true, &b.Since, b.Cause
+	}
+	if Probes(c, s.Subject) {
+		shown.NextProbeAt = &s.Breaker.NextProbe
+	}
+	if s.HeldUntil != nil && s.HeldUntil.After(now) {
+		shown.HeldUntil = s.HeldUntil
+	}
+	if census.Moved != "" {
+		shown.Notices = append(shown.Notices, census.Moved)
+	}
+	if s.HoldsDeletes > 0 {
+		shown.Notices = append(shown.Notices, "deletes go children first, so the streams that come after this one hold up "+plural(s.HoldsDeletes, "delete"))
+	}
+	return shown
 }

@@ -19,6 +19,8 @@ type Counts struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// Basis stands for the config that was counted under.
 	Basis string `json:"basis,omitempty"`
+	// Ledger is the key of the one that a stream's Rejections are of.
+	Ledger string `json:"ledger,omitempty"`
 	// Seq is the dataset's, as of the count.
 	Seq uint64 `json:"seq,omitempty"`
 
