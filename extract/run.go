@@ -81,7 +81,8 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 		next.Cursor = nil // The rows behind the cursor have gained or lost the column too.
 		report.Notices = append(report.Notices, "the source's columns have changed, so the next extract reads every row")
 	}
-	if report.Counts.Errored > 0 {
+	next.Incomplete = report.Counts.Errored > 0
+	if next.Incomplete {
 		next.Token = "" // Failed rows are read, and reported, again.
 	}
 	if rekeyed {

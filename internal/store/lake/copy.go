@@ -13,7 +13,8 @@ import (
 //
 // Seq starts again, so each stream's Position becomes 0: its next load walks
 // every record once, and sends only what it would have sent. A settled
-// entry whose dataset has no such record is left out, as no load reads it.
+// entry whose record is in none of its stream's datasets, present or former, is
+// left out, as no load reads it.
 func Copy(ctx context.Context, to, from Lake) error {
 	datasets, streams, err := to.Names(ctx)
 	if err != nil {
@@ -87,7 +88,7 @@ func copyStream(ctx context.Context, to, from Lake, name string, datasets []stri
 	// Settled entries are found through their records. A stream that has never
 	// advanced does not say whose they are, so then every dataset is tried.
 	if state.Dataset != "" || len(datasets) == 0 {
-		datasets = []string{state.Dataset}
+		datasets = state.Datasets()
 	}
 	for i, dataset := range datasets {
 		w := &window{to: to, ledger: ledger, stream: name, again: i > 0}
@@ -95,7 +96,7 @@ func copyStream(ctx context.Context, to, from Lake, name string, datasets []stri
 		if err != nil {
 			return err
 		}
-		if seen.Dataset != state.Dataset && seen.Dataset != dataset {
+		if seen.Dataset != state.Dataset && (state.Dataset != "" || seen.Dataset != dataset) {
 			return errors.New("it changed its dataset meanwhile; try again")
 		}
 		if i == 0 {

@@ -30,6 +30,9 @@ type Reading struct {
 	Watch Watch `json:"watch,omitzero"`
 	// Rekeys counts the changes of primary key.
 	Rekeys int `json:"rekeys,omitempty"`
+	// Incomplete is true if rows failed, so that the source may have records
+	// which the dataset lacks.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// Restored is true from a restore until the next commit.
 	Restored bool `json:"restored,omitempty"`
 }

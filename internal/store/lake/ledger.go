@@ -10,6 +10,14 @@ import (
 // without looking inside, but for Writes.
 type Stream struct {
 	Dataset string `json:"dataset,omitempty"`
+	// Former lists the datasets that it was loaded from before, the latest first.
+	Former []Former `json:"former,omitempty"`
+	// Provider is the one that its records were delivered under. Format 1 has none.
+	Provider string `json:"provider,omitempty"`
+	// Moving is true while they are being deleted there, to go to another.
+	Moving bool `json:"moving,omitempty"`
+	// HasDelivered is true once a load has seen a live record delivered.
+	HasDelivered bool `json:"has_delivered,omitempty"`
 	// Position is the Dataset.Seq up to which every record is either settled
 	// or has an unsettled entry. It holds only while Shape does.
 	Position uint64 `json:"position,omitempty"`
@@ -17,6 +25,9 @@ type Stream struct {
 	Shape string `json:"shape,omitempty"`
 	// Target is the host or table that holds what was delivered.
 	Target string `json:"target,omitempty"`
+	// Route is a short hash of the path there, and Destination its name in the config.
+	Route       string `json:"route,omitempty"`
+	Destination string `json:"destination,omitempty"`
 	// Generation rises when every record is to be sent again.
 	Generation uint32 `json:"generation,omitempty"`
 	// InDoubt is true after a restore, when entries of earlier generations
@@ -27,6 +38,15 @@ type Stream struct {
 	// Writes is set by the lake. It differs after a ledger that stored
 	// anything has been closed.
 	Writes uint64 `json:"writes,omitempty"`
+}
+
+// Datasets lists the stream's dataset, and then its former ones.
+func (s *Stream) Datasets() []string {
+	datasets := []string{s.Dataset}
+	for _, former := range s.Former {
+		datasets = append(datasets, former.Dataset)
+	}
+	return datasets
 }
 
 // State is how the last marked version of a record stands. It is stored.
@@ -88,7 +108,13 @@ func (e *Entry) Unsettled() bool {
 type Candidate struct {
 	Record
 	Entry Entry
+	// Former is set by WithStrays alone: which former dataset has the record,
+	// from 1. It is 0 for the view's own.
+	Former int
 }
+
+// Exists reports whether the dataset has the record, deleted or not.
+func (c *Candidate) Exists() bool { return len(c.Data) > 0 || c.Erased }
 
 // Update is a record's new entry.
 type Update struct {

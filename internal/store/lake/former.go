@@ -1,0 +1,183 @@
+package lake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+)
+
+// Former is a dataset that a stream was loaded from before its present one.
+type Former struct {
+	Dataset string `json:"dataset"`
+	// Shape is the stream's when it left the dataset.
+	Shape string `json:"shape,omitempty"`
+}
+
+// WithStrays adds to a view the strays: records that the stream has dealt with
+// and that only a former dataset has. Each is shown as deleted, with its data
+// from the first of those that has it. All views must be of one stream, and
+// closing the result closes them.
+//
+// A stray has no Seq of its own, so a Span that goes by Seq leaves strays out.
+func WithStrays(own View, former ...View) View {
+	if len(former) == 0 {
+		return own
+	}
+	return &strayView{View: own, all: append([]View{own}, former...)}
+}
+
+type strayView struct {
+	View
+	all []View
+}
+
+func (v *strayView) Close() (err error) {
+	for _, view := range v.all {
+		err = errors.Join(err, view.Close())
+	}
+	return err
+}
+
+func byID(a, b *Candidate) int { return bytes.Compare(a.ID, b.ID) }
+
+func byTurn(a, b *Candidate) int {
+	return cmp.Or(cmp.Compare(a.Entry.FailedAt, b.Entry.FailedAt), byID(a, b))
+}
+
+func (v *strayView) Records(ctx context.Context, span Span, yield func(*Candidate) error) error {
+	if span.Since > 0 || span.DeletedBy > 0 {
+		return v.View.Records(ctx, span, yield)
+	}
+	return v.merge(func(view View, next func(*Candidate) error) error { return view.Records(ctx, span, next) }, byID, false, yield)
+}
+
+func (v *strayView) Unsettled(ctx context.Context, yield func(*Candidate) error) error {
+	return v.merge(func(view View, next func(*Candidate) error) error { return view.Unsettled(ctx, next) }, byTurn, true, yield)
+}
+
+func (v *strayView) Lookup(ctx context.Context, ids []string, yield func(*Candidate) error) error {
+	return v.merge(func(view View, next func(*Candidate) error) error { return view.Lookup(ctx, ids, next) }, byID, true, yield)
+}
+
+// merge makes one walk of every view, in step. With ownLeads the walk yields an
+// ID whether or not the dataset has it, so one that the own view lacks comes
+// from a later snapshot of the ledger, and says nothing of the dataset.
+func (v *strayView) merge(walk func(View, func(*Candidate) error) error, order func(a, b *Candidate) int, ownLeads bool, yield func(*Candidate) error) error {
+	walkers := make([]*walker, len(v.all))
+	for i, view := range v.all {
+		walkers[i] = startWalker(func(next func(*Candidate) error) error { return walk(view, next) })
+		defer walkers[i].stop()
+	}
+	level := make([]*Candidate, len(walkers)) // each view's candidate for the least ID, or nil
+	var stray Candidate
+	for {
+		var least *Candidate
+		for _, w := range walkers {
+			if w.err != nil {
+				return w.err
+			}
+			if w.at != nil && (least == nil || order(w.at, least) < 0) {
+				least = w.at
+			}
+		}
+		if least == nil {
+			return nil
+		}
+		for i, w := range walkers {
+			if level[i] = nil; w.at != nil && order(w.at, least) == 0 {
+				level[i] = w.at
+			}
+		}
+		shown := level[0]
+		holder := slices.IndexFunc(level, func(c *Candidate) bool { return c != nil && c.Exists() })
+		if holder > 0 && (shown != nil || !ownLeads) && (!untouched(least.Entry) || v.Stream().InDoubt) {
+			stray = Candidate{Record: level[holder].Record, Entry: least.Entry, Former: holder}
+			stray.Deleted, shown = true, &stray
+		}
+		if shown != nil {
+			if err := yield(shown); err != nil {
+				return err
+			}
+		}
+		for i, w := range walkers {
+			if level[i] != nil {
+				w.step()
+			}
+		}
+	}
+}
+
+// walker takes a walk one candidate at a time. at is nil once it has ended.
+type walker struct {
+	at   *Candidate
+	err  error
+	next func() (*Candidate, bool)
+	stop func()
+}
+
+var errStopped = errors.New("the walk was stopped")
+
+func startWalker(walk func(func(*Candidate) error) error) *walker {
+	w := new(walker)
+	w.next, w.stop = iter.Pull(func(yield func(*Candidate) bool) {
+		w.err = walk(func(c *Candidate) error {
+			if !yield(c) {
+				return errStopped
+			}
+			return nil
+		})
+	})
+	w.step()
+	return w
+}
+
+func (w *walker) step() { w.at, _ = w.next() }
+
+// Needed lists the datasets that have the last data of a record which a stream's
+// destination may hold, or which is not settled. Without them those records
+// could never be deleted there.
+func Needed(ctx context.Context, l Lake, stream string) (datasets []string, err error) {
+	state, err := l.Stream(ctx, stream)
+	if err != nil || state.Dataset == "" {
+		return nil, err
+	}
+	keys := state.Datasets()
+	views, err := Views(ctx, l, keys, stream)
+	if err != nil {
+		return nil, err
+	}
+	view := WithStrays(views[0], views[1:]...)
+	defer func() { err = errors.Join(err, view.Close()) }()
+	err = view.Records(ctx, Span{}, func(c *Candidate) error {
+		if key := keys[c.Former]; (c.Entry.Reached || c.Entry.Unsettled() || state.InDoubt) && !slices.Contains(datasets, key) {
+			datasets = append(datasets, key)
+		}
+		if len(datasets) == len(keys) {
+			return errStopped
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, errStopped) {
+		return nil, err
+	}
+	slices.Sort(datasets)
+	return datasets, nil
+}
+
+// Views takes a view of each dataset with one stream's ledger, or else none.
+func Views(ctx context.Context, l Lake, datasets []string, stream string) (views []View, err error) {
+	for _, dataset := range datasets {
+		view, err := l.View(ctx, dataset, stream)
+		if err != nil {
+			for _, opened := range views {
+				err = errors.Join(err, opened.Close())
+			}
+			return nil, err
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}
