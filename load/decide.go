@@ -3,7 +3,6 @@ package load
 import (
 	"bytes"
 	"encoding/json"
-	"time"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
@@ -15,18 +14,19 @@ import (
 
 // rules decide what a stream owes for a record. They are for one goroutine.
 type rules struct {
-	mapper        *mapping.Mapper
-	shaper        destinations.Shaper // nil if records are sent as they are mapped
-	deleteShaper  destinations.Shaper
-	previewer     destinations.Previewer // nil for a table
-	singleDeletes bool
-	from          destinations.Origin
-	reading       lake.Reading
-	shape         string
-	sendDeletes   bool
-	takesAcks     bool
-	generation    uint32
-	inDoubt       bool
+	form
+	formerForms []form
+	config.Abilities
+	shaper       destinations.Shaper // nil if records are sent as they are mapped
+	deleteShaper destinations.Shaper
+	previewer    destinations.Previewer // nil for a table
+	from         destinations.Origin
+	shape        string
+	sendDeletes  bool
+	// evicts takes every record as deleted.
+	evicts     bool
+	generation uint32
+	inDoubt    bool
 	// ackDeadline is when a batch must have been sent to be overdue now.
 	ackDeadline int64
 
@@ -41,19 +41,18 @@ type shape struct {
 	OnDelete string       `json:"on_delete"`
 }
 
-func newRules(j *Job, state lake.Stream, reading lake.Reading) (*rules, error) {
+func newRules(j *Job, state lake.Stream) (*rules, error) {
 	d := j.destination()
 	described := shape{Spec: mapping.Spec{Mappings: j.Stream.Mappings, Filter: j.Stream.Filter, Schema: d.RecordSchema}, OnDelete: j.Stream.OnDelete}
 	r := &rules{
-		from:        j.origin(),
-		reading:     reading,
+		Abilities:   d.Abilities(),
+		from:        destinations.Origin{ProviderID: state.Provider, StreamID: j.Stream.Name},
 		sendDeletes: j.Stream.OnDelete != "skip",
-		takesAcks:   d.Type == config.WebhookBatch,
+		evicts:      state.Moving,
 		generation:  state.Generation,
 		inDoubt:     state.InDoubt,
 		ackDeadline: j.Clock.Now().Add(-d.AckTimeout).UnixMicro(),
 	}
-	r.from.LoadID, r.singleDeletes = "", newBatching(d).singleDeletes
 	r.previewer, _ = j.Destination.(destinations.Previewer)
 	if r.deleteShaper, _ = j.Destination.(destinations.Shaper); r.deleteShaper != nil && d.RequestTemplate.Body != "" {
 		r.shaper = r.deleteShaper
@@ -89,11 +88,11 @@ type verdict struct {
 }
 
 func (r *rules) decide(c *lake.Candidate) verdict {
-	if len(c.Data) == 0 { // The stream was pointed at another dataset.
-		return verdict{action: r.nothingOwed(&c.Entry)}
-	}
-	if c.Deleted {
+	if c.Exists() && (c.Deleted || r.evicts) {
 		return r.decideDelete(c, verdict{deleted: true})
+	}
+	if len(c.Data) == 0 { // No dataset of the stream's has it, or its data was erased.
+		return verdict{action: r.nothingOwed(&c.Entry)}
 	}
 	keep, err := r.mapper.Keeps(c.Data)
 	if err != nil {
@@ -122,31 +121,33 @@ func (r *rules) decide(c *lake.Candidate) verdict {
 }
 
 func (r *rules) decideDelete(c *lake.Candidate, v verdict) verdict {
-	e := &c.Entry
-	doubted := r.inDoubt && e.Generation != r.generation
+	e, form := &c.Entry, r.formOf(c)
 	switch {
-	case !r.sendDeletes, !e.Reached && !doubted:
+	case !r.sendDeletes, !e.Reached && !r.doubts(e):
 		v.action = r.nothingOwed(e)
 		return v
 	case r.stands(e) && e.Deleted:
 		return v.standing(e)
 	}
-	v.action, v.data = send, r.mapper.KeyOnly(nil, c.Data, r.reading.Key)
+	v.action, v.data = send, form.keyOnly(c)
 	v.output = r.deleteOutput(c.ID, v.data)
 	if e.Deleted && e.Reached && bytes.Equal(e.Output[:dataHalf], v.output[:dataHalf]) {
 		return v // It went with the key alone, so it does on every later try.
 	}
 	// A delete that only doubt calls for may be of a record that the filter
 	// always kept from this destination, so it must disclose no more than the key.
-	if keep, _ := r.mapper.Keeps(c.Data); !e.Reached && !keep {
+	if !e.Reached && (c.Erased || !form.keeps(c.Data)) {
 		if !r.canSend(destinations.Record{ID: string(c.ID), IsDeleted: true, Data: v.data}) {
 			v.action = r.nothingOwed(e)
 		}
 		return v
 	}
-	// The key is also all there is of a record that can no longer be mapped.
+	// The key is also all there is of a record that was erased, or can no longer be mapped.
+	if c.Erased {
+		return v
+	}
 	var err error
-	if r.mapped, err = r.mapper.Map(r.mapped[:0], c.Data); err == nil {
+	if r.mapped, err = form.mapper.Map(r.mapped[:0], c.Data); err == nil {
 		v.data, v.output = r.mapped, r.deleteOutput(c.ID, r.mapped)
 	}
 	return v
@@ -157,7 +158,7 @@ func (r *rules) canSend(record destinations.Record) bool {
 	if r.previewer == nil {
 		return true
 	}
-	_, err := r.previewer.Preview(&destinations.Batch{Origin: r.from, Single: r.singleDeletes, Records: []destinations.Record{record}})
+	_, err := r.previewer.Preview(&destinations.Batch{Origin: r.from, Single: r.SingleDeletes, Records: []destinations.Record{record}})
 	return err == nil
 }
 
@@ -201,6 +202,10 @@ func (r *rules) stands(e *lake.Entry) bool {
 	return e.State != lake.Unsent && !r.owed(e) && e.Generation == r.generation
 }
 
+// doubts reports whether the destination may hold more than the entry says,
+// which it may after a restore.
+func (r *rules) doubts(e *lake.Entry) bool { return r.inDoubt && e.Generation != r.generation }
+
 func (r *rules) owed(e *lake.Entry) bool {
 	return e.State == lake.Owed || e.State == lake.AwaitingAck && e.TriedAt <= r.ackDeadline
 }
@@ -225,43 +230,4 @@ func (v verdict) standing(e *lake.Entry) verdict {
 func (v verdict) failing(code string, err error) verdict {
 	v.action, v.problem = fail, run.Failure{Code: code, Message: err.Error()}
 	return v
-}
-
-// mark returns the entry of a record that is about to be sent. It assumes the
-// worst: that the request arrives and its answer does not.
-func (r *rules) mark(e lake.Entry, v *verdict, now int64) lake.Entry {
-	if r.isNewVersion(&e, v) {
-		e.Version = max(e.Version+1, now)
-	}
-	e.State, e.Output, e.Deleted, e.Generation = lake.Owed, v.output, v.deleted, r.generation
-	e.Reached, e.Resend, e.Unmapped, e.Acked = true, false, false, false
-	return e
-}
-
-func (r *rules) isNewVersion(e *lake.Entry, v *verdict) bool {
-	return e.State == lake.Unsent || e.Resend || e.Generation != r.generation || e.Output != v.output || e.Deleted != v.deleted
-}
-
-// mayHold reports whether the destination may hold the record before a load.
-// A delete that is not acknowledged may yet turn out not to have been applied,
-// and once the record is marked again that news would be ignored.
-func (r *rules) mayHold(e *lake.Entry) bool {
-	return e.Reached || r.inDoubt && e.Generation != r.generation || r.takesAcks && e.Deleted && e.State == lake.Delivered && !e.Acked
-}
-
-// unsent returns the entry of a record for which nothing is sent.
-func unsent(e lake.Entry, v *verdict, now time.Time) lake.Entry {
-	if v.action == fail {
-		if e.State == lake.Rejected {
-			e.State = lake.Owed // Its rejection's text is replaced, so the receiver is asked again.
-		}
-		e.Unmapped, e.FailedAt = true, max(e.FailedAt+1, now.UnixMicro())
-		e.Code, e.Message = v.problem.Code, v.problem.Message
-		return e
-	}
-	if v.action == drop {
-		e.State, e.Resend = lake.Unsent, false
-	}
-	e.Unmapped, e.FailedAt, e.Code, e.Message = false, 0, "", ""
-	return e
 }

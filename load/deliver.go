@@ -12,70 +12,19 @@ import (
 // errEnough ends a walk early, and is not a failure.
 var errEnough = errors.New("enough records were taken")
 
-// deliverAll sends what is owed, and moves the stream on as far as it got.
-func (s *session) deliverAll(ctx context.Context, t *tally) error {
-	dataset := s.view.Dataset()
-	wanted := func(*lake.Candidate) bool { return true }
-	if s.state.Rekeys != dataset.Rekeys {
-		// An old key and a new one may be the same thing to the receiver, so
-		// no new key is sent until every old one is gone.
-		if _, err := s.deliver(ctx, t, func(c *lake.Candidate) bool { return c.Deleted }); err != nil || s.Probe && t.requests > 0 {
-			return err
-		}
-		if t.leftOwed > 0 {
-			return run.Errorf(run.BlameDestination, run.CodeRecordsFailed,
-				"%d deletes of the dataset's old keys were not accepted, and no record is sent under its new key until they are. The first: %s", t.leftOwed, t.report.Failures[0])
-		}
-		if waiting, err := s.deletesAwaitAck(ctx); err != nil || waiting {
-			t.report.Notices = append(t.report.Notices, "no record is sent under the dataset's new key until a load finds the old keys' deletes acknowledged")
-			return err
-		}
-		wanted = func(c *lake.Candidate) bool { return !c.Deleted }
-	}
-
-	got, err := s.deliver(ctx, t, wanted)
-	next := s.state
-	if got >= throughChanged {
-		next.Position = dataset.Seq
-	}
-	if got == throughAll {
-		next.Rekeys = dataset.Rekeys
-		next.InDoubt = next.InDoubt && dataset.Restored // Until then the lake may lack records that were sent.
-	}
-	if next == s.state {
-		return err
-	}
-	lasting, cancel := outlast(ctx)
-	defer cancel()
-	return errors.Join(err, s.ledger.Advance(lasting, next))
-}
-
-// deletesAwaitAck reports whether a delete may yet have to be sent again.
-func (j *Job) deletesAwaitAck(ctx context.Context) (waiting bool, err error) {
-	err = j.read(ctx, func(s *session) error {
-		return stopEarly(s.view.Unsettled(ctx, func(c *lake.Candidate) error {
-			if waiting = c.Entry.Deleted && c.Entry.State == lake.AwaitingAck; waiting {
-				return errEnough
-			}
-			return nil
-		}))
-	})
-	return waiting, err
-}
-
-// reach is how far a load got with marking, which is all that the stream's
+// extent is how far a load got with marking, which is all that the stream's
 // position depends on: a marked record is owed until it is accepted.
-type reach uint8
+type extent uint8
 
 const (
-	notFar reach = iota
+	notFar extent = iota
 	throughChanged
 	throughAll
 )
 
-// deliver walks the wanted candidates on this goroutine, while senders take
+// deliver walks a pass on this goroutine, while senders take
 // the windows that it has marked and a recorder stores their outcomes.
-func (s *session) deliver(ctx context.Context, t *tally, wanted func(*lake.Candidate) bool) (reach, error) {
+func (s *session) deliver(ctx context.Context, t *tally, p pass) (extent, error) {
 	going, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	recorder := startRecorder(ctx, s.ledger, halt, t.progress)
@@ -83,16 +32,27 @@ func (s *session) deliver(ctx context.Context, t *tally, wanted func(*lake.Candi
 	marker := newMarker(s, senders)
 	started := s.Clock.Now()
 
+	var v verdict
 	take := func(c *lake.Candidate) error {
-		if !wanted(c) {
+		if v = s.decide(c); p.wanted != nil && !p.wanted(c, &v) {
 			return nil
 		}
-		v := s.decide(c)
+		if c.Entry.State == lake.AwaitingAck && s.owed(&c.Entry) {
+			t.overdue()
+		}
 		switch v.action {
 		case leave:
 			return nil
 		case send:
-			return marker.add(going, c, &v)
+			if !s.holds(p, c, &v) {
+				return marker.add(going, c, &v)
+			}
+			t.heldBack(!c.Entry.Deleted)
+			if !c.Entry.Unsettled() { // The position is about to pass it.
+				c.Entry.State = lake.Owed
+				recorder.add(lake.Update{ID: string(c.ID), Entry: c.Entry})
+			}
+			return nil
 		case fail:
 			v.problem.RecordID, v.problem.Message = string(c.ID), s.clean(v.problem.Message)
 			c.Entry.Reached = s.mayHold(&c.Entry) // The doubt may end before this record is sent.
@@ -107,8 +67,10 @@ func (s *session) deliver(ctx context.Context, t *tally, wanted func(*lake.Candi
 
 	got := notFar
 	err := run.Protect(func() error { // A panic must not leave the senders waiting.
-		if err := s.changed(going, take); err != nil {
-			return err
+		if !p.unsettledOnly {
+			if err := s.changed(going, take); err != nil {
+				return err
+			}
 		}
 		got = throughChanged
 		return s.view.Unsettled(going, take)

@@ -32,7 +32,7 @@ func (j *Job) Backlog(ctx context.Context) (backlog run.Backlog, err error) {
 func (j *Job) Explain(ctx context.Context, id string) (record *run.Record, err error) {
 	err = j.read(ctx, func(s *session) error {
 		return s.view.Lookup(ctx, []string{id}, func(c *lake.Candidate) error {
-			if len(c.Data) > 0 {
+			if c.Exists() {
 				record = new(s.explain(c, s.decide(c)))
 			}
 			return nil
@@ -91,12 +91,13 @@ func statusOf(e *lake.Entry, v *verdict) run.RecordStatus {
 func (s *session) explain(c *lake.Candidate, v verdict) run.Record {
 	e := &c.Entry
 	r := run.Record{
-		ID: string(c.ID), Status: statusOf(e, &v), Source: slices.Clone(c.Data), IsDeleted: c.Deleted, Filtered: v.filtered,
+		ID: string(c.ID), Status: statusOf(e, &v), Source: append([]byte(nil), c.Data...), IsDeleted: c.Deleted, Filtered: v.filtered,
 		Data: slices.Clone(v.data), Version: e.Version, Next: s.next(e, &v),
 	}
-	if r.Data == nil && v.action != fail {
-		r.Data, _ = s.mapper.Map(nil, c.Data) // Nothing is sent for it, so a failure does not matter.
+	if r.Data == nil && v.action != fail && !c.Erased {
+		r.Data, _ = s.formOf(c).mapper.Map(nil, c.Data) // Nothing is sent for it, so a failure does not matter.
 	}
+	s.addCaveats(c, &r)
 	if e.TriedAt != 0 {
 		r.LastAttempt = &run.Attempt{At: time.UnixMicro(e.TriedAt).UTC(), LoadID: e.LoadID.String(), BatchID: e.BatchID.String(), Status: e.Status}
 		if !e.Unmapped {
@@ -113,6 +114,22 @@ func (s *session) explain(c *lake.Candidate, v verdict) run.Record {
 		r.Error = &run.Failure{Status: e.Status, Code: e.Code, Message: e.Message}
 	}
 	return r
+}
+
+// addCaveats says what the entry and the verdict alone do not.
+func (s *session) addCaveats(c *lake.Candidate, r *run.Record) {
+	if c.Erased && !c.Deleted {
+		r.Next = "Its data was purged, and nothing is sent until an extract reads it again."
+	}
+	if c.Former > 0 {
+		r.Next += fmt.Sprintf(" It came from the stream's former dataset, and %q lacks it.", s.Stream.Dataset)
+		if r.Status == run.Owed && s.straysAreUncertain() {
+			r.Next += " Its row may be one that failed, so the delete waits for an extract without failures."
+		}
+	}
+	if s.leaves != "" {
+		r.Next += " But " + s.providerNotice(s.own.Stream()) + "."
+	}
 }
 
 func ackOf(e *lake.Entry) destinations.AckStatus {

@@ -2,44 +2,80 @@ package load
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
-// guardFilter holds records that leave the filter to the dataset's
-// max_deletes, before anything is sent: a slip in a filter would otherwise
-// empty the destination.
-func (s *session) guardFilter(ctx context.Context) error {
-	if s.Stream.Filter == "" || !s.sendDeletes || s.Options.AllowDeletes || s.Options.MarkDelivered {
-		return nil
-	}
-	var leaving int64
-	err := s.candidates(ctx, func(c *lake.Candidate) error {
-		if s.leavesFilter(c) {
-			leaving++
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return s.checkLeaving(ctx, leaving)
+// leavers counts the records that are live at the destination and are to go,
+// although no extract found them deleted and so none held them to max_deletes.
+type leavers struct {
+	filtered, strays int64
 }
 
+func (l *leavers) add(s *session, c *lake.Candidate) {
+	switch {
+	case !heldLive(&c.Entry):
+	case c.Former > 0:
+		l.strays++
+	case s.leavesFilter(c):
+		l.filtered++
+	}
+}
+
+func heldLive(e *lake.Entry) bool { return e.Reached && !e.Deleted }
+
 func (s *session) leavesFilter(c *lake.Candidate) bool {
-	if len(c.Data) == 0 || c.Deleted || !heldLive(&c.Entry) {
+	if s.Stream.Filter == "" || len(c.Data) == 0 || c.Deleted {
 		return false
 	}
 	keep, err := s.mapper.Keeps(c.Data)
 	return err == nil && !keep
 }
 
-func heldLive(e *lake.Entry) bool { return e.Reached && !e.Deleted }
+// guard checks the leavers before anything is sent: a slip in a filter, or in
+// a dataset's name, would otherwise empty the destination. It reports whether
+// the strays must wait.
+func (s *session) guard(ctx context.Context, t *tally) (straysWait bool, err error) {
+	if len(s.former) > 0 && !s.isRead() {
+		return true, nil
+	}
+	unguarded := s.Options.AllowDeletes || s.Options.MarkDelivered
+	if len(s.former) == 0 && (s.Stream.Filter == "" || !s.sendDeletes) || unguarded && s.sendDeletes {
+		return false, nil
+	}
+	var leaving leavers
+	if err := s.candidates(ctx, func(c *lake.Candidate) error { leaving.add(s, c); return nil }); err != nil {
+		return false, err
+	}
+	if notice := s.whyStraysStay(leaving.strays); notice != "" {
+		t.notice("%s", notice)
+		leaving.strays, straysWait = 0, s.sendDeletes
+	}
+	return straysWait, s.checkLeaving(ctx, leaving)
+}
 
-func (s *session) checkLeaving(ctx context.Context, leaving int64) error {
-	limit := s.dataset().MaxDeletes
-	if !limit.Exceeded(leaving, leaving) {
+// straysAreUncertain is true if a record may seem a stray only because its row failed.
+func (s *session) straysAreUncertain() bool { return s.reading.Incomplete && s.state.Position == 0 }
+
+// whyStraysStay is empty if they go, or there are none.
+func (s *session) whyStraysStay(strays int64) string {
+	lacking := fmt.Sprintf("%d records at the destination came from the stream's former dataset, and are not in %q", strays, s.Stream.Dataset)
+	switch {
+	case strays == 0:
+		return ""
+	case !s.sendDeletes:
+		return lacking + "; they stay there, because the stream has on_delete: skip"
+	case s.straysAreUncertain():
+		return fmt.Sprintf("%s; as some of its rows failed, they are not deleted until an extract has no failures, or you run `waybill load %s --allow-deletes`", lacking, s.Stream.Name)
+	}
+	return ""
+}
+
+func (s *session) checkLeaving(ctx context.Context, l leavers) error {
+	limit, leaving := s.dataset().MaxDeletes, l.filtered+l.strays
+	if !s.sendDeletes || !limit.Exceeded(leaving, leaving) {
 		return nil
 	}
 	// Counting stops as soon as the share is known to be within the limit.
@@ -56,7 +92,11 @@ func (s *session) checkLeaving(ctx context.Context, leaving int64) error {
 	if err != nil || !limit.Exceeded(leaving, held) {
 		return err
 	}
+	cause := "would leave the filter and be deleted"
+	if l.strays > 0 {
+		cause = fmt.Sprintf("would be deleted (%d that came from the stream's former dataset are not in %q)", l.strays, s.Stream.Dataset)
+	}
 	return run.Errorf(run.BlameConfig, run.CodeTooManyDeletes,
-		"%d of the %d records at the destination would leave the filter and be deleted, which is more than the dataset's max_deletes allows; nothing was sent. If that is meant, run `waybill load %s --allow-deletes`",
-		leaving, held, s.Stream.Name)
+		"%d of the %d records at the destination %s, which is more than the dataset's max_deletes allows; nothing was sent. If that is meant, run `waybill load %s --allow-deletes`",
+		leaving, held, cause, s.Stream.Name)
 }

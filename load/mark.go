@@ -56,9 +56,7 @@ func (w *window) done() {
 // batching says which records may share a request.
 type batching struct {
 	records, bytes int
-	// singles travel as themselves; a destination's own batch body has no
-	// place for deletes.
-	singles, singleDeletes bool
+	config.Abilities
 
 	// Of the open batch:
 	count, size int
@@ -67,8 +65,8 @@ type batching struct {
 }
 
 func newBatching(d *config.Destination) batching {
-	b := batching{records: d.MaxSizePerBatch, bytes: int(d.MaxBytesPerBatch), singles: d.Type == config.WebhookRecord, singleDeletes: d.Type == config.WebhookRecord || d.BatchBody != ""}
-	if limit := d.MaxRecordsPerMinute; limit > 0 && !b.singles {
+	b := batching{records: d.MaxSizePerBatch, bytes: int(d.MaxBytesPerBatch), Abilities: d.Abilities()}
+	if limit := d.MaxRecordsPerMinute; limit > 0 && !b.Singles {
 		b.records = limit / ((limit + b.records - 1) / b.records) // Whole batches then fill a minute.
 	}
 	return b
@@ -78,7 +76,7 @@ func newBatching(d *config.Destination) batching {
 // that failed at different times stay apart, so that a batch which is always
 // refused does not take good records down with it.
 func (b *batching) starts(c *lake.Candidate, v *verdict) bool {
-	single, size := b.singles || b.singleDeletes && v.deleted, len(c.ID)+len(v.data)+envelopeBytes
+	single, size := b.Singles || b.SingleDeletes && v.deleted, len(c.ID)+len(v.data)+envelopeBytes
 	starts := b.count == 0 || single || b.single || b.count >= b.records || b.size+size > b.bytes || b.failedAt != c.Entry.FailedAt
 	if starts {
 		b.count, b.size, b.single, b.failedAt = 0, 0, single, c.Entry.FailedAt

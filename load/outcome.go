@@ -40,6 +40,22 @@ func rule(outcome destinations.Outcome, aboutRecord bool) ruling {
 	}
 }
 
+// A Retry-After beyond shortWait is not sat out within a load. One beyond
+// longestWait is more likely a slip, such as a Unix time, and costs a request a
+// day if it is not.
+const (
+	shortWait   = 30 * time.Second
+	longestWait = 24 * time.Hour
+)
+
+// longWait returns how long an answer asks later loads to wait, or 0.
+func longWait(answer *destinations.Answer) time.Duration {
+	if answer.RetryAfter <= shortWait || answer.Outcome != destinations.Throttled && answer.Outcome != destinations.Broken {
+		return 0
+	}
+	return min(answer.RetryAfter, longestWait)
+}
+
 // settle completes a marked entry. held is whether the destination may have
 // had the record before this request.
 func settle(e *lake.Entry, state lake.State, answer *destinations.Answer, held bool, now time.Time) {

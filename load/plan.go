@@ -25,14 +25,17 @@ const (
 // reading. It writes and sends nothing.
 func (j *Job) Plan(ctx context.Context, stage lake.Stage, reading lake.Reading, plan *run.Plan) error {
 	return j.read(ctx, func(s *session) error {
-		s.reading = reading
+		s.readAs(reading)
+		if err := s.checkProvider(ctx); err != nil {
+			return err
+		}
 		if err := s.checkColumns(); err != nil {
 			return err
 		}
-		if notice := j.Moved(s.state); notice != "" {
+		if notice := j.Moved(s.own.Stream()); notice != "" && (s.leaves == "" || s.own.Stream().Moving) {
 			plan.Notices = append(plan.Notices, notice)
 		}
-		p := &planner{session: s, plan: plan, batching: newBatching(s.destination()), staged: map[schemas.Hash]bool{}}
+		p := &planner{session: s, plan: plan, batch: newBatching(s.destination()), staged: map[schemas.Hash]bool{}}
 		var last shape
 		if json.Unmarshal([]byte(s.view.Stream().Shape), &last) == nil {
 			p.lastMapper, _ = mapping.New(last.Spec) // Without it, samples have no differences.
@@ -51,8 +54,8 @@ func (j *Job) Plan(ctx context.Context, stage lake.Stage, reading lake.Reading, 
 			return err
 		}
 		p.preview()
-		if !s.sendDeletes {
-			return nil
+		if notice := s.whyStraysStay(p.leaving.strays); notice != "" {
+			plan.Notices, p.leaving.strays = append(plan.Notices, notice), 0
 		}
 		return s.checkLeaving(ctx, p.leaving)
 	})
@@ -60,12 +63,12 @@ func (j *Job) Plan(ctx context.Context, stage lake.Stage, reading lake.Reading, 
 
 type planner struct {
 	*session
-	batching
+	batch      batching
 	plan       *run.Plan
 	lastMapper *mapping.Mapper
 	lastShaped bool
 	staged     map[schemas.Hash]bool // IDs that candidates will yield too
-	leaving    int64
+	leaving    leavers
 	first      *destinations.Batch
 	firstFull  bool
 }
@@ -78,7 +81,7 @@ func (p *planner) takeStaged(ctx context.Context, stage lake.Stage) error {
 	lookUp := func() error {
 		next := 0
 		err := p.view.Lookup(ctx, ids, func(c *lake.Candidate) error {
-			if len(c.Data) > 0 && behind || c.Entry.Unsettled() {
+			if c.Exists() && behind || c.Former > 0 || c.Entry.Unsettled() {
 				p.staged[schemas.Sum(c.ID)] = true
 			}
 			p.take(&lake.Candidate{Record: records[next], Entry: c.Entry}, c.Data)
@@ -104,12 +107,13 @@ func (p *planner) takeStaged(ctx context.Context, stage lake.Stage) error {
 
 // take counts one candidate. stored is the row that the lake has now.
 func (p *planner) take(c *lake.Candidate, stored []byte) {
+	p.leaving.add(p.session, c)
 	v, e := p.decide(c), &c.Entry
-	if v.action != send && v.action != fail {
+	if v.action != send && v.action != fail || c.Former > 0 && p.straysAreUncertain() {
 		return
 	}
 	record := destinations.Record{ID: string(c.ID), Version: p.mark(*e, &v, p.Clock.Now().UnixMicro()).Version, IsDeleted: v.deleted, Data: v.data}
-	if v.action == send && p.previewer != nil && (p.singles || p.singleDeletes && v.deleted) {
+	if v.action == send && p.previewer != nil && (p.Singles || p.SingleDeletes && v.deleted) {
 		if _, err := p.previewer.Preview(&destinations.Batch{Origin: p.origin(), Single: true, Records: []destinations.Record{record}}); err != nil {
 			v = v.failing(run.CodeMappingFailed, err)
 		}
@@ -119,9 +123,6 @@ func (p *planner) take(c *lake.Candidate, stored []byte) {
 			p.plan.Failures = append(p.plan.Failures, run.Failure{RecordID: record.ID, Code: v.problem.Code, Message: p.clean(v.problem.Message)})
 		}
 		return
-	}
-	if v.filtered && heldLive(e) {
-		p.leaving++
 	}
 
 	change, count := "changed", &p.plan.Changed
@@ -184,11 +185,11 @@ func differences(before, after []byte) (changes []run.FieldChange) {
 
 // gather keeps the records of the first request.
 func (p *planner) gather(c *lake.Candidate, v *verdict, record destinations.Record) {
-	if p.firstFull = p.firstFull || p.starts(c, v) && p.first != nil; p.firstFull {
+	if p.firstFull = p.firstFull || p.batch.starts(c, v) && p.first != nil; p.firstFull {
 		return
 	}
 	if p.first == nil {
-		p.first = &destinations.Batch{Origin: p.origin(), ID: p.batchID(record.ID, record.Version, p.single), Single: p.single, Columns: p.mapper.Columns(p.reading.Columns)}
+		p.first = &destinations.Batch{Origin: p.origin(), ID: p.batchID(record.ID, record.Version, p.batch.single), Single: p.batch.single, Columns: p.mapper.Columns(p.reading.Columns)}
 	}
 	record.Data = slices.Clone(record.Data)
 	p.first.Records = append(p.first.Records, record)

@@ -88,12 +88,12 @@ func (r *recorder) stop() error {
 	return r.err
 }
 
-// rewrite stores the entries that change alters, among those that walk yields.
-func (s *session) rewrite(ctx context.Context, walk func(context.Context, func(*lake.Candidate) error) error, change func(*lake.Candidate) bool) error {
+// rewrite stores the entries that change alters, among those that a walk yields.
+func (s *session) rewrite(ctx context.Context, among walk, change func(*lake.Candidate) bool) error {
 	going, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	r := startRecorder(ctx, s.ledger, halt, func() {})
-	err := walk(going, func(c *lake.Candidate) error {
+	err := among(going, func(c *lake.Candidate) error {
 		if change(c) {
 			r.add(lake.Update{ID: string(c.ID), Entry: c.Entry})
 		}
@@ -103,26 +103,4 @@ func (s *session) rewrite(ctx context.Context, walk func(context.Context, func(*
 		return failed
 	}
 	return err
-}
-
-// everything and these are walks for rewrite.
-func (s *session) everything(ctx context.Context, yield func(*lake.Candidate) error) error {
-	return s.view.Records(ctx, lake.Span{}, yield)
-}
-
-func (s *session) these(sorted []string) func(context.Context, func(*lake.Candidate) error) error {
-	return func(ctx context.Context, yield func(*lake.Candidate) error) error {
-		return s.view.Lookup(ctx, sorted, yield)
-	}
-}
-
-// refresh replaces the snapshot with one that shows what was rewritten.
-func (s *session) refresh(ctx context.Context) error {
-	view, err := s.Lake.View(ctx, s.datasetKey(), s.streamKey())
-	if err != nil {
-		return err
-	}
-	_ = s.view.Close()
-	s.view, s.reading = view, view.Dataset().Reading
-	return nil
 }

@@ -16,7 +16,7 @@ func (s *session) markForResend(ctx context.Context, t *tally) error {
 	if len(s.Options.RecordIDs) > 0 {
 		ids := slices.Compact(slices.Sorted(slices.Values(s.Options.RecordIDs)))
 		err := s.rewrite(ctx, s.these(ids), func(c *lake.Candidate) bool {
-			if len(c.Data) == 0 {
+			if !c.Exists() || c.Erased && !c.Deleted {
 				t.report.Counts.Errored++
 				t.report.Fail(run.Failure{RecordID: string(c.ID), Code: run.CodeUnknownRecord, Message: "the dataset has no such record"})
 				return false

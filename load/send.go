@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
-	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/schemas"
@@ -19,6 +18,7 @@ type senders struct {
 	*Job
 	origin   destinations.Origin
 	columns  []schemas.Column
+	splits   bool
 	tally    *tally
 	recorder *recorder
 
@@ -44,7 +44,7 @@ func (s *session) startSenders(ctx, going context.Context, halt context.CancelCa
 		}
 	})
 	group := &senders{
-		Job: s.Job, origin: s.origin(), columns: s.mapper.Columns(s.reading.Columns), tally: t, recorder: r,
+		Job: s.Job, origin: s.origin(), columns: s.mapper.Columns(s.reading.Columns), splits: s.rules.Splits, tally: t, recorder: r,
 		going: going, flying: flying, halt: halt, land: func() { stop(); abandon() },
 		windows: make(chan *window),
 	}
@@ -107,7 +107,7 @@ func (s *senders) send(b batch) {
 		s.Gate.Leave()
 		return
 	}
-	split := answer.Outcome == destinations.Rejected && s.splits() && b.to-b.from > 1 && !s.Probe
+	split := answer.Outcome == destinations.Rejected && s.splits && b.to-b.from > 1 && !s.Probe
 	if !split {
 		s.settle(b, &answer) // Before the gate opens, so that a halt stops whoever waits there.
 	}
@@ -131,12 +131,6 @@ func (s *senders) request(b batch) destinations.Answer {
 	return answer
 }
 
-// splits is always true of a table, which refuses a batch only for a value in it.
-func (s *senders) splits() bool {
-	d := s.destination()
-	return d.SplitOnReject || d.Type != config.WebhookBatch
-}
-
 // split sends a refused batch again as two.
 func (s *senders) split(b batch, inDoubt bool) {
 	middle := (b.from + b.to) / 2
@@ -152,7 +146,11 @@ func (s *senders) split(b batch, inDoubt bool) {
 func (s *senders) settle(b batch, answer *destinations.Answer) {
 	d, now := s.destination(), s.Clock.Now()
 	answer.Message = s.clean(answer.Message)
-	r := rule(answer.Outcome, b.single || s.splits() && b.to-b.from == 1)
+	r := rule(answer.Outcome, b.single || s.splits && b.to-b.from == 1)
+	if wait := longWait(answer); wait > 0 && d.HonorLongRetryAfter {
+		r = rule(destinations.Throttled, false) // It has said when it will be back, so it is not broken.
+		s.tally.holdUntil(now.Add(wait))
+	}
 	if answer.Outcome != destinations.Accepted && s.flying.Err() != nil {
 		s.tally.cancelled(b.to - b.from) // We gave it up; the mark stands, and the destination is not to blame.
 		return

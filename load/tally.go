@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/run"
@@ -13,18 +14,27 @@ import (
 // tally counts a load's records, and is its source breaker.
 type tally struct {
 	job *Job
+	// records is what a share in max_failed_records is of.
+	records int64
 
-	mu       sync.Mutex
-	report   run.Report
+	mu     sync.Mutex
+	report struct {
+		run.Report
+		run.Sequel
+	}
 	requests int
 	leftOwed int // records taken up and not settled
-	strikes  int
-	refusal  *run.Error // the first refused batch
-	trip     *run.Error // the answer that set the destination breaker
+	strikes  int64
+	// delivered and awaited are true once a live record is in that state.
+	delivered, awaited bool
+	refusal            *run.Error // the first refused batch
+	trip               *run.Error // the answer that set the destination breaker
 }
 
 func newTally(j *Job) *tally {
-	return &tally{job: j, report: run.Report{Counts: run.NoCounts(run.Load)}}
+	t := &tally{job: j}
+	t.report.Counts = run.NoCounts(run.Load)
+	return t
 }
 
 func (t *tally) progress() {
@@ -43,6 +53,35 @@ func (t *tally) marked(records int) {
 	defer t.mu.Unlock()
 	c := &t.report.Counts
 	c.Processed, c.Transformed, c.Valid = c.Processed+int64(records), c.Transformed+int64(records), c.Valid+int64(records)
+}
+
+// notice, overdue, heldBack and deletesFailed are for the load's own goroutine,
+// and touch nothing that the senders do.
+func (t *tally) notice(format string, args ...any) {
+	t.report.Notices = append(t.report.Notices, fmt.Sprintf(format, args...))
+}
+
+func (t *tally) overdue() { t.report.AcksOverdue++ }
+
+func (t *tally) heldBack(untried bool) {
+	t.report.HeldDeletes++
+	t.report.UntriedDeletes = t.report.UntriedDeletes || untried
+}
+
+// deletesFailed follows a pass of deletes that could not wait for the streams
+// after this one. Those that are still owed may be accepted once these have loaded.
+func (t *tally) deletesFailed() {
+	if t.job.Turn.HoldDeletes {
+		t.report.HeldDeletes = int64(t.leftOwed)
+	}
+}
+
+func (t *tally) holdUntil(until time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if until.After(t.report.HeldUntil) {
+		t.report.HeldUntil = until.UTC()
+	}
 }
 
 func (t *tally) cancelled(records int) {
@@ -76,6 +115,8 @@ func (t *tally) answered(b batch, answer *destinations.Answer, r ruling) error {
 		e := &b.updates[i].Entry
 		if e.State == lake.Delivered || e.State == lake.AwaitingAck {
 			t.report.Counts.Loaded++
+			t.delivered = t.delivered || !e.Deleted && e.State == lake.Delivered
+			t.awaited = t.awaited || !e.Deleted && e.State == lake.AwaitingAck
 			continue
 		}
 		t.report.Counts.Errored++
@@ -107,6 +148,8 @@ func (t *tally) answered(b batch, answer *destinations.Answer, r ruling) error {
 		t.trip = run.Errorf(run.BlameDestination, failure.Code, "destination %q failed: %s", name, failure)
 		t.report.Tripped = true
 		return t.trip
+	case r.halt && !t.report.HeldUntil.IsZero():
+		return run.Errorf(run.BlameDestination, string(destinations.RateLimited), "destination %q takes no more until %s: %s. Loads wait until then", name, t.report.HeldUntil.Format(time.RFC3339), failure)
 	case r.halt:
 		return run.Errorf(run.BlameDestination, failure.Code, "destination %q takes no more for now: %s. The rest is sent by the next load", name, failure)
 	case r.refused && t.refusal == nil:
@@ -126,20 +169,26 @@ func blameFor(code string) run.Blame {
 }
 
 func (t *tally) sourceBreaker() error {
-	if t.strikes < t.job.Stream.MaxFailedRecords {
+	if t.strikes < int64(t.job.Stream.MaxFailedRecords) {
 		return nil
 	}
 	return run.Errorf(run.BlameSource, run.CodeTooManyFailures,
-		"the load halted after %d failures, which is the stream's max_failed_records. The first: %s", t.strikes, t.report.Failures[0])
+		"the load halted after %d failures, which is %s. The first: %s", t.strikes, "the stream's max_failed_records", t.report.Failures[0])
 }
 
 // end returns the report, and the gravest thing that went wrong.
 func (t *tally) end(err error) (run.Report, error) {
 	if t.job.Options.MarkDelivered {
-		t.report.Notices = append(t.report.Notices, fmt.Sprintf("%d records were marked as delivered, and nothing was sent", t.report.Counts.Valid))
+		t.notice("%d records were marked as delivered, and nothing was sent", t.report.Counts.Valid)
+	}
+	if overdue := t.report.AcksOverdue; overdue > 0 {
+		t.notice("%d records were not acknowledged within ack_timeout, and were owed again", overdue)
+	}
+	if held := t.report.HeldDeletes; held > 0 {
+		t.notice("%d deletes are left to a later load, which follows those of the streams that come after this one", held)
 	}
 	if gravest := cmp.Or(t.trip, t.refusal); t.trip != nil || err == nil && gravest != nil {
-		return t.report, gravest
+		return t.report.Report, gravest
 	}
-	return t.report, err
+	return t.report.Report, err
 }

@@ -35,6 +35,7 @@ type Destination struct {
 	MaxConcurrency       int           `yaml:"max_concurrency" default:"4" min:"1" doc:"the most requests in flight, over all streams"`
 	MaxRecordsPerMinute  int           `yaml:"max_records_per_minute" doc:"the most records a minute; 0 is no limit"`
 	MaxRequestsPerMinute int           `yaml:"max_requests_per_minute" doc:"the most requests a minute; 0 is no limit"`
+	HonorLongRetryAfter  bool          `yaml:"honor_long_retry_after" for:"webhook" doc:"whether loads wait out a Retry-After of more than 30 seconds"`
 	Timeout              time.Duration `yaml:"timeout" default:"30s" min:"1" doc:"the longest that one attempt may take"`
 
 	MaxSizePerBatch  int      `yaml:"max_size_per_batch" for:"webhook_batch,database" min:"1" doc:"the most records in a batch"`

@@ -1,0 +1,213 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// session is a job's hold on a stream: a snapshot, the rules to read it by,
+// and the ledger if it may write.
+type session struct {
+	*Job
+	*rules
+	standpoint standpoint
+	// view is own, with the strays of the former datasets once own has been read.
+	view, own lake.View
+	former    []lake.View
+	ledger    lake.Ledger
+	state     lake.Stream
+	// leaves is the provider that the ledger was delivered under, if the config
+	// now has another.
+	leaves string
+}
+
+// standpoint says how to see a stream whose provider has changed. To any other
+// it makes no difference.
+type standpoint uint8
+
+const (
+	asConfigured standpoint = iota // under the new provider, which has nothing yet
+	asDelivered                    // under the old, with the old dataset
+)
+
+// read runs work on a snapshot.
+func (j *Job) read(ctx context.Context, work func(*session) error) error {
+	return j.within(ctx, asConfigured, nil, work)
+}
+
+// write runs work as the ledger's writer.
+func (j *Job) write(ctx context.Context, work func(lake.Ledger) error) (err error) {
+	ledger, err := j.Lake.Ledger(ctx, j.streamKey())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, ledger.Close()) }()
+	return work(ledger)
+}
+
+func (j *Job) within(ctx context.Context, from standpoint, ledger lake.Ledger, work func(*session) error) error {
+	s := &session{Job: j, standpoint: from, ledger: ledger}
+	defer s.close()
+	if err := s.look(ctx); err != nil {
+		return err
+	}
+	return work(s)
+}
+
+// begin must come before the first entry is written. A position that no longer
+// holds has to go first, or going back to the old rules would trust it again.
+func (s *session) begin(ctx context.Context) error {
+	if reflect.DeepEqual(s.state, s.own.Stream()) {
+		return nil
+	}
+	return s.ledger.Advance(ctx, s.state)
+}
+
+// look takes a snapshot, and brings the stream's state up to the job.
+func (s *session) look(ctx context.Context) (err error) {
+	own, err := s.Lake.View(ctx, s.datasetKey(), s.streamKey())
+	if err != nil {
+		return err
+	}
+	s.close()
+	s.own, s.state = own, own.Stream()
+	if s.state.Provider = s.deliveredUnder(s.state); s.state.Provider != s.provider() {
+		s.leaves = s.state.Provider
+	}
+	if s.Options.Resend == run.ResendAll {
+		s.state.Generation, s.state.Position = s.state.Generation+1, 0
+	}
+	if s.leaves != "" && s.standpoint == asDelivered {
+		return s.lookBack(ctx)
+	}
+	if s.leaves != "" {
+		s.adoptProvider()
+	}
+	s.state.Moving = false // It has ended, or the old provider is back.
+	s.adoptDataset()
+	s.adoptTarget()
+	if s.rules, err = newRules(s.Job, s.state); err != nil {
+		return err
+	}
+	if s.state.Shape != s.shape {
+		s.state.Shape, s.state.Position = s.shape, 0
+	}
+	return s.addFormer(ctx)
+}
+
+// adoptDataset keeps the dataset that the stream leaves, which has the last
+// data of whatever the new one lacks.
+func (s *session) adoptDataset() {
+	if s.state.Dataset == s.datasetKey() {
+		return
+	}
+	if s.state.Dataset != "" {
+		left := []lake.Former{{Dataset: s.state.Dataset, Shape: s.state.Shape}}
+		s.state.Former = slices.DeleteFunc(append(left, s.state.Former...), func(f lake.Former) bool { return f.Dataset == s.datasetKey() })
+	}
+	s.state.Dataset, s.state.Position = s.datasetKey(), 0
+}
+
+func (s *session) addFormer(ctx context.Context) (err error) {
+	if s.former, err = lake.Views(ctx, s.Lake, s.state.Datasets()[1:], s.streamKey()); err != nil {
+		return err
+	}
+	s.formerForms = s.formerForms[:0]
+	for i, view := range s.former {
+		s.formerForms = append(s.formerForms, s.formAsSent(s.state.Former[i].Shape, view.Dataset().Reading))
+	}
+	s.readAs(s.own.Dataset().Reading)
+	return nil
+}
+
+// readAs says how the own dataset was read. Until it has been, it lacks every
+// record, and that makes none a stray.
+func (s *session) readAs(reading lake.Reading) {
+	s.reading, s.view = reading, s.own
+	if s.isRead() || s.standpoint == asDelivered && s.leaves != "" {
+		s.view = lake.WithStrays(s.own, s.former...)
+	}
+}
+
+func (s *session) isRead() bool { return len(s.reading.Key) > 0 }
+
+// refresh replaces the snapshot with one that shows what was written since.
+func (s *session) refresh(ctx context.Context) error {
+	if err := s.reopen(ctx); err != nil {
+		return err
+	}
+	return s.addFormer(ctx)
+}
+
+func (s *session) reopen(ctx context.Context) error {
+	own, err := s.Lake.View(ctx, s.state.Dataset, s.streamKey())
+	if err != nil {
+		return err
+	}
+	s.close()
+	s.own = own
+	return nil
+}
+
+func (s *session) close() {
+	for _, view := range append(s.former, s.own) {
+		if view != nil {
+			_ = view.Close() // Nothing was written through it.
+		}
+	}
+	s.own, s.former = nil, nil
+}
+
+// changed yields the records that changed since the stream's position, but for
+// those that Unsettled yields anyway.
+func (s *session) changed(ctx context.Context, yield func(*lake.Candidate) error) error {
+	return s.view.Records(ctx, lake.Span{Since: s.state.Position}, func(c *lake.Candidate) error {
+		if c.Entry.Unsettled() {
+			return nil
+		}
+		return yield(c)
+	})
+}
+
+// candidates yields, once, every record that may be owed, in sending order.
+func (s *session) candidates(ctx context.Context, yield func(*lake.Candidate) error) error {
+	if err := s.changed(ctx, yield); err != nil {
+		return err
+	}
+	return s.view.Unsettled(ctx, yield)
+}
+
+// walk is one of changed, candidates, everything, these and View.Unsettled.
+type walk func(context.Context, func(*lake.Candidate) error) error
+
+func (s *session) everything(ctx context.Context, yield func(*lake.Candidate) error) error {
+	return s.view.Records(ctx, lake.Span{}, yield)
+}
+
+func (s *session) these(sorted []string) walk {
+	return func(ctx context.Context, yield func(*lake.Candidate) error) error {
+		return s.view.Lookup(ctx, sorted, yield)
+	}
+}
+
+// count walks until it has met enough candidates that match.
+func count(ctx context.Context, among walk, enough int64, matches func(*lake.Candidate) bool) (n int64, err error) {
+	err = stopEarly(among(ctx, func(c *lake.Candidate) error {
+		if matches(c) {
+			n++
+		}
+		if n == enough {
+			return errEnough
+		}
+		return nil
+	}))
+	return n, err
+}
+
+// all is the enough of a count that goes to the end.
+const all = -1
