@@ -17,11 +17,8 @@ type tally struct {
 	// records is what a share in max_failed_records is of.
 	records int64
 
-	mu     sync.Mutex
-	report struct {
-		run.Report
-		run.Sequel
-	}
+	mu       sync.Mutex
+	report   run.Report
 	requests int
 	leftOwed int // records taken up and not settled
 	strikes  int64
@@ -32,9 +29,7 @@ type tally struct {
 }
 
 func newTally(j *Job) *tally {
-	t := &tally{job: j}
-	t.report.Counts = run.NoCounts(run.Load)
-	return t
+	return &tally{job: j, report: run.Report{Counts: run.NoCounts(run.Load)}}
 }
 
 func (t *tally) progress() {
@@ -188,7 +183,7 @@ func (t *tally) end(err error) (run.Report, error) {
 		t.notice("%d deletes are left to a later load, which follows those of the streams that come after this one", held)
 	}
 	if gravest := cmp.Or(t.trip, t.refusal); t.trip != nil || err == nil && gravest != nil {
-		return t.report.Report, gravest
+		return t.report, gravest
 	}
-	return t.report.Report, err
+	return t.report, err
 }

@@ -37,8 +37,11 @@ type LoadOptions struct {
 	RecordIDs     []string `json:"record_ids,omitempty" maxItems:"10000" doc:"Send these again"`
 	Resend        Resend   `json:"resend,omitempty" enum:"rejected,all"`
 	MarkDelivered bool     `json:"mark_delivered,omitempty" doc:"Send nothing: the destination already has every record"`
-	AllowDeletes  bool     `json:"allow_deletes,omitempty" doc:"Let more than max_deletes leave the filter this once"`
+	AllowDeletes  bool     `json:"allow_deletes,omitempty" doc:"Let more than max_deletes leave the filter, or go with a former dataset, this once"`
 }
+
+// Resends reports whether any record is to be sent again.
+func (o LoadOptions) Resends() bool { return o.Resend != "" || len(o.RecordIDs) > 0 }
 
 // Merge returns options that serve both requests, which must agree on
 // MarkDelivered.

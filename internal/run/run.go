@@ -123,6 +123,7 @@ type Report struct {
 	Notices  []string
 	// Tripped is true if an answer calls for the destination breaker.
 	Tripped bool
+	Sequel
 
 	values int // the bytes of those in Failures
 }

@@ -62,6 +62,3 @@ type BatchLog interface {
 	// Find returns nil for a batch that was never kept, or no longer is.
 	Find(ctx context.Context, batch string) (Versions, error)
 }
-
-// CodeProviderChanged refuses a load whose ledger is of another provider.
-const CodeProviderChanged = "provider_changed"
