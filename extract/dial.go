@@ -10,3 +10,11 @@ import (
 type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
+
+// TLS holds certificates as PEM text, in place of the files that a URL may name.
+type TLS struct {
+	// CA holds the authorities that vouch for the server.
+	CA string
+	// Certificate and PrivateKey are the client's.
+	Certificate, PrivateKey string
+}

@@ -9,11 +9,7 @@ import (
 	postgrestable "github.com/waybill/waybill/destinations/postgres"
 	"github.com/waybill/waybill/destinations/webhook"
 	"github.com/waybill/waybill/extract"
-	"github.com/waybill/waybill/extract/clickhouse"
 	"github.com/waybill/waybill/extract/files"
-	"github.com/waybill/waybill/extract/mysql"
-	"github.com/waybill/waybill/extract/postgres"
-	"github.com/waybill/waybill/extract/sqlite"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/server/app"
 )
@@ -22,20 +18,14 @@ import (
 type adapters struct{}
 
 func (adapters) Source(s *config.Source, d *config.Dataset) (extract.Source, error) {
-	url := string(s.URL)
-	switch s.Vendor {
-	case config.Postgres:
-		return postgres.New(postgres.Options{URL: url, Table: d.Table, SQL: d.SQL})
-	case config.MySQL:
-		return mysql.New(mysql.Options{URL: url, Table: d.Table, SQL: d.SQL})
-	case config.ClickHouse:
-		return clickhouse.New(clickhouse.Options{URL: url, Table: d.Table, SQL: d.SQL})
-	case config.SQLite:
-		return sqlite.New(sqlite.Options{URL: url, Table: d.Table, SQL: d.SQL})
-	case config.Files:
+	if database, ok := databases[s.Vendor]; ok {
+		return database.source(s, d)
+	}
+	if s.IsFiles() {
 		c := s.Credentials
 		return files.New(files.Options{
-			URL: url, Glob: d.Glob, Latest: d.Files == "latest", AllowEmpty: d.AllowEmpty,
+			Dialer: dialerOf(s), Untrusted: s.Untrusted,
+			URL: string(s.URL), Glob: d.Glob, Latest: d.Files == "latest", AllowEmpty: d.AllowEmpty,
 			Format: d.Format, Separator: d.Separator, Sheet: d.Sheet, Encoding: d.Encoding,
 			Credentials: files.Credentials{
 				AccessKeyID: c.AccessKeyID, SecretAccessKey: string(c.SecretAccessKey), SessionToken: string(c.SessionToken),
@@ -49,19 +39,10 @@ func (adapters) Source(s *config.Source, d *config.Dataset) (extract.Source, err
 }
 
 func (adapters) Tables(ctx context.Context, s *config.Source) ([]string, error) {
-	url := string(s.URL)
-	switch s.Vendor {
-	case config.Postgres:
-		return postgres.Tables(ctx, postgres.Options{URL: url})
-	case config.MySQL:
-		return mysql.Tables(ctx, mysql.Options{URL: url})
-	case config.ClickHouse:
-		return clickhouse.Tables(ctx, clickhouse.Options{URL: url})
-	case config.SQLite:
-		return sqlite.Tables(ctx, sqlite.Options{URL: url})
-	default:
-		return nil, fmt.Errorf("a source of the vendor %q has no tables", s.Vendor)
+	if database, ok := databases[s.Vendor]; ok {
+		return database.tables(ctx, s)
 	}
+	return nil, fmt.Errorf("a source of the vendor %q has no tables", s.Vendor)
 }
 
 func (adapters) Destination(d *config.Destination, services app.Services) (destinations.Destination, error) {

@@ -2,11 +2,14 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
@@ -29,15 +32,38 @@ func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan, 
 		described = relation.From
 	}
 	columns, err := s.columns(ctx, described)
-	p := plan{From: described, Columns: columns}
+	p := plan{From: described, Columns: columns, Notices: s.notices(false)}
 	if err != nil || !relation.IsTable() {
 		return p, err
 	}
 	rows, err := s.strings(ctx, "SELECT engine FROM system.tables WHERE database = ? AND name = ?", relation.Table.Schema, relation.Table.Name)
-	if len(rows) > 0 && merging.MatchString(rows[0][0]) {
+	if err != nil || len(rows) == 0 {
+		return p, err
+	}
+	engine := rows[0][0]
+	p.Notices = s.notices(engine == "Distributed")
+	final := merging.MatchString(engine)
+	if slices.Contains(fronts, engine) {
+		final, err = s.takesFinal(ctx, relation.From)
+	}
+	if final {
 		p.From += " FINAL"
 	}
 	return p, err
+}
+
+// fronts lists the engines that show other tables' rows, which may be merging ones.
+var fronts = []string{"MaterializedView", "Merge", "Distributed", "Buffer", "Alias"}
+
+// takesFinal asks the server, since the tables behind may be on other servers
+// or hidden from this user.
+func (s *session) takesFinal(ctx context.Context, table string) (bool, error) {
+	const illegalFinal = 181
+	_, err := s.strings(ctx, "SELECT '' FROM "+table+" FINAL LIMIT 1")
+	if refusal, ok := errors.AsType[*clickhouse.Exception](err); ok && refusal.Code == illegalFinal {
+		return false, nil
+	}
+	return true, err
 }
 
 // columns selects each by name, since * leaves out the MATERIALIZED and ALIAS ones.

@@ -16,28 +16,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/extract/internal/sqlsource"
-	"github.com/waybill/waybill/internal/outbound/clickurl"
 )
-
-func parseURL(raw string) (*clickhouse.Options, error) {
-	scheme, _, _ := strings.Cut(raw, "://")
-	if !slices.Contains([]string{"clickhouse", "tcp", "http", "https"}, scheme) {
-		return nil, errors.New("url must look like clickhouse://user:password@host:9000/database, or start with http:// or https://")
-	}
-	if err := sqlsource.CheckURL(raw); err != nil {
-		return nil, err
-	}
-	options, err := clickurl.Parse(raw)
-	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
-		return nil, sqlsource.ErrURL
-	} else if err != nil {
-		return nil, fmt.Errorf("url: %w", err)
-	}
-	options.DialTimeout = cmp.Or(options.DialTimeout, sqlsource.ConnectTimeout)
-	// It covers a whole result; the extract's own timeout is what bounds that.
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, 365*24*time.Hour)
-	return options, nil
-}
 
 // session is one connection and the settings under which it reads.
 type session struct {
@@ -48,6 +27,8 @@ type session struct {
 	inURL clickhouse.Settings
 }
 
+const staleReplicas = "fallback_to_stale_replicas_for_distributed_queries"
+
 var (
 	// whole lists the settings under which a result may end early and look whole.
 	whole = map[string]string{
@@ -57,6 +38,18 @@ var (
 		"set_overflow_mode": "throw", "transfer_overflow_mode": "throw",
 		"skip_unavailable_shards": "0", "limit": "0", "offset": "0",
 	}
+	// exact lists those under which rows may be stale, deleted, doubled or missing.
+	// Some differ by default, so a user who cannot change them is only warned.
+	exact = map[string]string{
+		"apply_deleted_mask": "1", "apply_patch_parts": "1", "extremes": "0", "use_query_cache": "0",
+		"distributed_group_by_no_merge": "0", "use_skip_indexes_if_final_exact_mode": "1",
+		"describe_include_subcolumns": "0", "describe_include_virtual_columns": "0", "describe_compact_output": "0",
+		"engine_file_empty_if_not_exists": "0", "s3_ignore_file_doesnt_exist": "0",
+		"azure_ignore_file_doesnt_exist": "0", "hdfs_ignore_file_doesnt_exist": "0",
+		staleReplicas: "0",
+	}
+	// filters lists those by which an administrator hides rows on purpose, with their blank values.
+	filters = map[string]string{"additional_table_filters": "{}", "additional_result_filter": ""}
 	// printing lists the settings that toJSONString follows.
 	printing = map[string]string{
 		"output_format_json_quote_64bit_integers": "0", "output_format_json_quote_decimals": "0",
@@ -65,7 +58,7 @@ var (
 )
 
 func (o Options) connect(ctx context.Context) (sqlsource.Session[*columnType], error) {
-	options, err := parseURL(o.URL)
+	options, err := o.config()
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +99,10 @@ func (s *session) readSettings(ctx context.Context) error {
 	ctx, cancel := withoutDeadline(ctx)
 	defer cancel()
 	// In one row, which the settings that cut results short leave whole.
-	wanted := slices.AppendSeq(slices.AppendSeq([]string{"readonly"}, maps.Keys(whole)), maps.Keys(printing))
+	wanted := []string{"readonly"}
+	for _, group := range []map[string]string{whole, exact, filters, printing} {
+		wanted = slices.AppendSeq(wanted, maps.Keys(group))
+	}
 	var pairs []string
 	err := s.conn.QueryRow(ctx, "SELECT groupArray(concat(name, '=', value)) FROM system.settings WHERE name IN ('"+
 		strings.Join(wanted, "', '")+"')").Scan(&pairs)
@@ -126,6 +122,20 @@ func (s *session) readSettings(ctx context.Context) error {
 	return nil
 }
 
+// notices names the settings that may change the rows and cannot be pinned.
+func (s *session) notices(distributed bool) (notices []string) {
+	for name, value := range s.current {
+		if blank, isFilter := filters[name]; isFilter && value != blank {
+			notices = append(notices, fmt.Sprintf("this user's setting %s may hide rows; to read them all, remove it", name))
+		}
+		if want, matters := exact[name]; matters && value != want && s.current["readonly"] == "1" && (distributed || name != staleReplicas) {
+			notices = append(notices, fmt.Sprintf("this user has %s = %s, so the rows may not be the table's own; set it to %s, or give the user readonly = 2", name, value, want))
+		}
+	}
+	slices.Sort(notices)
+	return notices
+}
+
 // configured returns the context for a query on the user's data.
 func (s *session) configured(ctx context.Context, printsJSON bool) (context.Context, context.CancelFunc) {
 	settings := clickhouse.Settings{}
@@ -143,6 +153,7 @@ func (s *session) configured(ctx context.Context, printsJSON bool) (context.Cont
 	if s.current["readonly"] != "1" {
 		pin(map[string]string{"readonly": "2"})
 		pin(whole)
+		pin(exact)
 		// These two apply to the query that read the settings, which shows them as 0.
 		for _, name := range []string{"limit", "offset"} {
 			if _, known := s.current[name]; known {

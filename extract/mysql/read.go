@@ -21,13 +21,39 @@ type (
 )
 
 func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (p plan, err error) {
-	if relation.IsTable() {
-		if s.json, err = s.jsonColumns(ctx, relation.Table); err != nil {
-			return p, err
-		}
+	if !relation.IsTable() {
+		p.Columns, err = sqlsource.Probe(ctx, s.conn, relation.From, s.typeOf)
+		return p, err
 	}
-	p.Columns, err = sqlsource.Probe(ctx, s.conn, relation.From, s.typeOf)
+	if s.json, err = s.jsonColumns(ctx, relation.Table); err != nil {
+		return p, err
+	}
+	if p.Columns, err = sqlsource.Probe(ctx, s.conn, relation.From, s.typeOf); err != nil {
+		return p, err
+	}
+	invisible, err := s.invisibleColumns(ctx, relation)
+	p.Columns = append(p.Columns, invisible...)
 	return p, err
+}
+
+// invisibleColumns returns those that * leaves out, such as a generated key.
+func (s *session) invisibleColumns(ctx context.Context, relation sqlsource.Relation) ([]column, error) {
+	rows, err := sqlsource.Strings(ctx, s.conn, `
+		SELECT column_name FROM information_schema.columns
+		WHERE table_schema = ? AND table_name = ? AND extra LIKE '%INVISIBLE%' AND privileges LIKE '%select%'
+		ORDER BY ordinal_position`, relation.Table.Schema, relation.Table.Name)
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	quoted := make([]string, len(rows))
+	for i, row := range rows {
+		quoted[i] = dialect.Quote(row[0])
+	}
+	columns, err := sqlsource.Probe(ctx, s.conn, "(SELECT "+strings.Join(quoted, ", ")+" FROM "+relation.From+" LIMIT 0) AS waybill", s.typeOf)
+	for i := range columns {
+		columns[i].Hidden = true
+	}
+	return columns, err
 }
 
 func (s *session) typeOf(column *sql.ColumnType) columnType {

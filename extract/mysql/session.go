@@ -1,15 +1,21 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"database/sql"
+	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 )
 
@@ -24,13 +30,13 @@ type session struct {
 }
 
 func (o Options) connect(ctx context.Context) (sqlsource.Session[sqlsource.Encoder], error) {
-	config, err := parseURL(o.URL)
+	config, err := o.config()
 	if err != nil {
 		return nil, err
 	}
 	s := &session{}
 	config.DialFunc = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
-		s.socket, err = new(net.Dialer).DialContext(ctx, network, address)
+		s.socket, err = cmp.Or[extract.Dialer](o.Dialer, new(net.Dialer)).DialContext(ctx, network, address)
 		return s.socket, err
 	}
 	connector, err := mysql.NewConnector(config)
@@ -42,16 +48,27 @@ func (o Options) connect(ctx context.Context) (sqlsource.Session[sqlsource.Encod
 	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
 	defer cancel()
 	if s.conn, err = s.db.Conn(ctx); err == nil {
-		err = s.begin(ctx)
+		err = s.begin(ctx, config.Params)
 	}
 	if err != nil {
 		s.Close()
-		return nil, fmt.Errorf("connecting to %s: %w", config.Addr, err)
+		return nil, fmt.Errorf("connecting to %s: %w", config.Addr, explain(err))
 	}
 	return s, nil
 }
 
-func (s *session) begin(ctx context.Context) error {
+// explain names the way on from a server whose TLS is too old, such as MySQL 5.7
+// with the certificates that it makes for itself. It answers the handshake with
+// an error of its own protocol.
+func explain(err error) error {
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
+		return fmt.Errorf("%w: the server offers no TLS that is still safe, as is usual before MySQL 5.7.28; upgrade it, "+
+			"or add ssl-mode=DISABLED to the url, behind an ssh_tunnel if the network is not yours", err)
+	}
+	return err
+}
+
+func (s *session) begin(ctx context.Context, chosen map[string]string) error {
 	var now, version string
 	var offset int
 	err := s.conn.QueryRowContext(ctx, "SELECT UTC_TIMESTAMP(6), TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), VERSION() LIMIT 1").
@@ -63,11 +80,14 @@ func (s *session) begin(ctx context.Context) error {
 		return err
 	}
 	s.now, s.mariaDB = s.now.In(time.FixedZone("", offset)), strings.Contains(version, "MariaDB")
+	pins, err := s.pins(ctx, chosen)
+	if err != nil {
+		return err
+	}
 	for _, statement := range []string{
-		// A TIMESTAMP is printed in the session's zone, without naming it. A
-		// server's sql_select_limit would end a result early and call it whole.
-		"SET time_zone = '+00:00', sql_select_limit = 18446744073709551615, net_write_timeout = 3600",
-		"SET SESSION TRANSACTION READ ONLY",
+		"SET " + strings.Join(pins, ", "),
+		// A lower level reads what is then rolled back, and the highest locks rows.
+		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 		"START TRANSACTION",
 	} {
 		if _, err := s.conn.ExecContext(ctx, statement); err != nil {
@@ -75,6 +95,30 @@ func (s *session) begin(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// limits holds settings that not every server has, with the values that lift
+// them. One that the URL sets is left as it is.
+var limits = map[string]string{
+	"max_execution_time": "0", "max_statement_time": "0", "sql_big_selects": "1",
+	"group_concat_max_len": "1073741824", // past it, a value is cut with only a warning
+}
+
+// pins returns the assignments that a read depends on.
+func (s *session) pins(ctx context.Context, chosen map[string]string) ([]string, error) {
+	// A TIMESTAMP is printed in the session's zone, without naming it. A server's
+	// sql_select_limit would end a result early and call it whole, the next too.
+	if _, err := s.conn.ExecContext(ctx, "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615"); err != nil {
+		return nil, err
+	}
+	known, err := sqlsource.Strings(ctx, s.conn, "SHOW VARIABLES WHERE variable_name IN ('"+strings.Join(slices.Sorted(maps.Keys(limits)), "', '")+"')")
+	pins := []string{"net_write_timeout = 3600"}
+	for _, row := range known {
+		if name := row[0]; limits[name] != "" && chosen[name] == "" {
+			pins = append(pins, name+" = "+limits[name])
+		}
+	}
+	return pins, err
 }
 
 func (s *session) Clock(context.Context) (time.Time, error) { return s.now, nil }

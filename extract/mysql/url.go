@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 )
 
@@ -22,7 +23,15 @@ var (
 	scheme  = regexp.MustCompile(`^[\w+:]+://`)
 )
 
-func parseURL(raw string) (*mysql.Config, error) {
+func (o Options) config() (*mysql.Config, error) {
+	raw := o.URL
+	if o.Untrusted {
+		at, err := sqlsource.UntrustedURL(raw, []string{"mysql", "mariadb"}, "ssl-mode", "sslmode", "sslMode", "tls", "timeout")
+		if err != nil {
+			return nil, err
+		}
+		raw = at.String()
+	}
 	var config *mysql.Config
 	var err error
 	if scheme.MatchString(raw) {
@@ -33,11 +42,12 @@ func parseURL(raw string) (*mysql.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := secure(config); err != nil {
+	if err := secure(config, o.TLS); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	config.Timeout = cmp.Or(config.Timeout, sqlsource.ConnectTimeout)
-	// A URL copied from an application may ask for any of these.
+	// A URL copied from an application may ask for any of these. Without
+	// AllowAllFiles, a server that asks for a file by LOCAL INFILE gets none.
 	config.ParseTime, config.MultiStatements, config.AllowAllFiles, config.ColumnsWithAlias = false, false, false, false
 	config.Logger = &mysql.NopLogger{}
 	return config, config.Apply(mysql.Charset("utf8mb4", ""))
@@ -76,14 +86,14 @@ func take(config *mysql.Config, name string) (value string) {
 }
 
 // secure applies ssl-mode, ssl-ca, ssl-cert and ssl-key as MySQL's client does.
-func secure(config *mysql.Config) error {
+func secure(config *mysql.Config, given extract.TLS) error {
 	mode, ca := take(config, "sslmode"), take(config, "sslca")
 	cert, key := take(config, "sslcert"), take(config, "sslkey")
 	if mode == "" {
 		switch {
 		case config.TLSConfig == "false":
 			mode = "DISABLED"
-		case config.TLSConfig == "true" || ca != "":
+		case config.TLSConfig == "true" || ca != "" || given.CA != "":
 			mode = "VERIFY_IDENTITY"
 		case config.TLSConfig == "skip-verify":
 			mode = "REQUIRED"
@@ -96,15 +106,19 @@ func secure(config *mysql.Config) error {
 	config.TLS, config.TLSConfig, config.AllowFallbackToPlaintext = settings, "", false
 	switch strings.ToUpper(mode) {
 	case "DISABLED":
+		if given != (extract.TLS{}) {
+			return sqlsource.ErrNoTLS
+		}
 		config.TLS = nil
 	case "PREFERRED":
-		config.AllowFallbackToPlaintext = true
+		config.AllowFallbackToPlaintext = given == extract.TLS{}
+		settings.InsecureSkipVerify = given.CA == ""
 	case "REQUIRED":
-		if ca != "" {
-			settings.VerifyConnection = verifyChain(settings)
+		if ca != "" || given.CA != "" {
+			settings.VerifyConnection = sqlsource.VerifyChain(settings)
 		}
 	case "VERIFY_CA":
-		settings.VerifyConnection = verifyChain(settings)
+		settings.VerifyConnection = sqlsource.VerifyChain(settings)
 	case "VERIFY_IDENTITY":
 		settings.InsecureSkipVerify = false
 	default:
@@ -126,17 +140,5 @@ func secure(config *mysql.Config) error {
 		}
 		settings.Certificates = []tls.Certificate{pair}
 	}
-	return nil
-}
-
-// verifyChain checks who signed the server's certificate, but not its name.
-func verifyChain(settings *tls.Config) func(tls.ConnectionState) error {
-	return func(state tls.ConnectionState) error {
-		options := x509.VerifyOptions{Roots: settings.RootCAs, Intermediates: x509.NewCertPool()}
-		for _, certificate := range state.PeerCertificates[1:] {
-			options.Intermediates.AddCert(certificate)
-		}
-		_, err := state.PeerCertificates[0].Verify(options)
-		return err
-	}
+	return sqlsource.AddCertificates(settings, given)
 }

@@ -16,13 +16,21 @@ type Options struct {
 	Table string
 	// SQL is one query.
 	SQL string
+	// TLS holds certificates. With any, the connection must be encrypted.
+	TLS extract.TLS
+	// Dialer, if not nil, makes every connection.
+	Dialer extract.Dialer
+	// Untrusted is for options that someone other than this machine's operator
+	// typed. The URL may then name one host and a few parameters, and no file,
+	// socket or variable of this machine is used.
+	Untrusted bool
 }
 
 var dialect = sqlsource.Dialect{NameQuote: '"', NestedComments: true, DollarQuotes: true}
 
 // New checks the options and returns their source. It does not connect.
 func New(options Options) (extract.Source, error) {
-	if _, err := parseURL(options.URL); err != nil {
+	if _, err := options.config(); err != nil {
 		return nil, err
 	}
 	return options.vendor().Source(options.Table, options.SQL)

@@ -19,8 +19,16 @@ type (
 )
 
 func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan, error) {
+	p, err := s.plan(ctx, relation, s.codec)
+	if err == nil {
+		p.Notices, err = s.notices(ctx, relation.SQL)
+	}
+	return p, err
+}
+
+func (l link) plan(ctx context.Context, relation sqlsource.Relation, codecOf func(context.Context, uint32) (codec, error)) (plan, error) {
 	// The locks that this takes keep the columns as they are until we leave.
-	statement, err := s.conn.Prepare(ctx, "", relation.SQL, nil)
+	statement, err := l.conn.Prepare(ctx, "", relation.SQL, nil)
 	if err != nil {
 		return plan{}, explain(err)
 	}
@@ -29,7 +37,7 @@ func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan, 
 	}
 	var p plan
 	for _, field := range statement.Fields {
-		c, err := s.codec(ctx, field.DataTypeOID)
+		c, err := codecOf(ctx, field.DataTypeOID)
 		if err != nil {
 			return plan{}, fmt.Errorf("looking up the type of column %q: %w", field.Name, err)
 		}
@@ -38,7 +46,7 @@ func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan, 
 	return p, nil
 }
 
-func (s *session) Copy(ctx context.Context, statement string, columns []column, sink extract.Sink) error {
+func (l link) Copy(ctx context.Context, statement string, columns []column, sink extract.Sink) error {
 	row, err := sqlsource.Begin(sink, columns)
 	if err != nil {
 		return err
@@ -50,7 +58,7 @@ func (s *session) Copy(ctx context.Context, statement string, columns []column, 
 			formats[i], encoders[i] = pgtype.BinaryFormatCode, c.Codec.binary
 		}
 	}
-	result := s.conn.ExecParams(ctx, statement, nil, nil, nil, formats)
+	result := l.conn.ExecParams(ctx, statement, nil, nil, nil, formats)
 	fits := func(f pgconn.FieldDescription, c column) bool { return f.DataTypeOID == c.Codec.oid }
 	if fields := result.FieldDescriptions(); fields != nil && !slices.EqualFunc(fields, columns, fits) {
 		return errors.New("the columns changed as the read began; extract again")

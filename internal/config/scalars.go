@@ -47,7 +47,7 @@ func (l *loader) decodeScalar(n *node, v reflect.Value, tag reflect.StructTag) {
 	case *bool:
 		*into, err = parseBool(text)
 	default:
-		switch allowed := tagged(tag, "enum"); {
+		switch allowed := choices(v.Type(), tag); {
 		case allowed == nil:
 			v.SetString(n.text)
 		case slices.Contains(allowed, text):

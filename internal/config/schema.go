@@ -65,7 +65,7 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	case reflect.Bool:
 		return orVariable(object{"type": "boolean"})
 	default:
-		if allowed := tagged(tag, "enum"); allowed != nil {
+		if allowed := choices(t, tag); allowed != nil {
 			return orVariable(object{"enum": allowed})
 		}
 		return object{"type": []string{"string", "number", "boolean"}}
@@ -100,7 +100,7 @@ func schemaOfStruct(t reflect.Type) object {
 // describe says what a key holds.
 func describe(f field) string {
 	text := f.Tag.Get("doc")
-	if allowed := tagged(f.Tag, "enum"); allowed != nil {
+	if allowed := choices(f.Type, f.Tag); allowed != nil {
 		text += " (" + strings.Join(allowed, ", ") + ")"
 	}
 	return text

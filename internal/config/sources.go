@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"context"
+	"net"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -14,23 +16,46 @@ import (
 // Source is a database or a place that holds files.
 type Source struct {
 	Name        string      `yaml:"-"`
-	Vendor      Vendor      `yaml:"vendor" required:"true" enum:"postgres,mysql,clickhouse,sqlite,files" doc:"the kind of source"`
-	URL         Secret      `yaml:"url" required:"true" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
+	Vendor      Vendor      `yaml:"vendor" required:"true" doc:"the kind of source"`
+	URL         Secret      `yaml:"url" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
 	ProviderID  string      `yaml:"provider_id" doc:"whose data this is; the source's name if absent"`
 	Credentials Credentials `yaml:"credentials" for:"files" doc:"the credentials of a bucket or an SFTP server"`
+	TLS         TLS         `yaml:"tls" for:"database servers" doc:"certificates for the database, as PEM text"`
+	SSHTunnel   *SSHTunnel  `yaml:"ssh_tunnel" for:"database servers" doc:"the bastion through which the database is reached"`
+
+	// Untrusted is true if someone other than the operator typed the source.
+	Untrusted bool `yaml:"-"`
+	// Dial, if not nil, makes every connection: with a tunnel, that to the bastion.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error) `yaml:"-" json:"-"`
 }
 
-// Vendor is a kind of source.
-type Vendor string
+// IsFiles tells a source whose datasets have a glob from a database.
+func (s *Source) IsFiles() bool { return s.Vendor == Files || s.Vendor == Upload }
 
-// The kinds of source.
-const (
-	Postgres   Vendor = "postgres"
-	MySQL      Vendor = "mysql"
-	ClickHouse Vendor = "clickhouse"
-	SQLite     Vendor = "sqlite"
-	Files      Vendor = "files"
-)
+func (s *Source) addSecrets(r *secret.Redactor) {
+	r.AddURL(s.URL)
+	s.Credentials.addSecrets(r)
+	r.Add(s.TLS.PrivateKey)
+	if t := s.SSHTunnel; t != nil {
+		r.AddURL(Secret(t.URL))
+		r.Add(t.PrivateKey, t.Passphrase)
+	}
+}
+
+// TLS holds certificates, in place of the files that a URL may name.
+type TLS struct {
+	CA          string `yaml:"ca" doc:"the authorities that vouch for the server"`
+	Certificate string `yaml:"certificate" doc:"the client's certificate"`
+	PrivateKey  Secret `yaml:"private_key" doc:"the key of the client's certificate"`
+}
+
+// SSHTunnel is a bastion and the login to it.
+type SSHTunnel struct {
+	URL        string `yaml:"url" required:"true" doc:"the bastion, like ssh://user@host:22"`
+	PrivateKey Secret `yaml:"private_key" required:"true" doc:"the content of the user's key file"`
+	Passphrase Secret `yaml:"passphrase" doc:"the passphrase of private_key"`
+	HostKey    string `yaml:"host_key" doc:"the bastion's public key, or its SHA256: fingerprint"`
+}
 
 // Credentials open a bucket or an SFTP server. Without them, each service's
 // usual environment is used.
@@ -52,30 +77,32 @@ type Credentials struct {
 	KnownHosts string `yaml:"known_hosts" for:"sftp" doc:"the path of a known_hosts file"`
 }
 
-var (
-	bucketSchemes   = []string{"s3", "gs", "azblob"}
-	databaseSchemes = map[Vendor][]string{
-		Postgres:   {"postgres", "postgresql"},
-		MySQL:      {"mysql", "mariadb"},
-		ClickHouse: {"clickhouse", "tcp", "http", "https"},
-	}
-)
-
 func (l *loader) checkSource(n *node, s *Source) {
 	s.Name = n.key
 	s.ProviderID = cmp.Or(s.ProviderID, s.Name)
 	l.checkHeaderValue(n.get("provider_id"), s.ProviderID)
+	if s.Vendor != Upload {
+		l.require(n, "url", "add the database's URL, or the folder, bucket or SFTP URL of the files")
+	}
 	if s.Vendor == "" {
 		return
 	}
-	l.specialize(n, s, "a "+string(s.Vendor)+" source", string(s.Vendor))
+	kinds := []string{string(s.Vendor)}
+	if s.Vendor.Facts().Server {
+		kinds = append(kinds, "database servers")
+	}
+	l.specialize(n, s, "a "+string(s.Vendor)+" source", kinds...)
+	if s.Vendor == Upload {
+		l.checkUpload(n, s)
+		return
+	}
 	address := n.get("url")
 	if !address.ok() {
 		return
 	}
 	switch s.Vendor {
 	case Files:
-		s.URL = l.checkPlace(address, append([]string{"sftp"}, bucketSchemes...))
+		s.URL = l.checkPlace(address, Files.Facts().Schemes)
 		l.checkCredentials(n.get("credentials"), &s.Credentials, address)
 	case SQLite:
 		s.URL = l.sqlitePath(address)
@@ -84,13 +111,21 @@ func (l *loader) checkSource(n *node, s *Source) {
 	}
 }
 
+// checkUpload leaves the place of the files to whoever made the source.
+func (l *loader) checkUpload(n *node, s *Source) {
+	if !s.Untrusted {
+		l.fail(n.get("vendor"), "upload is for sources made by API or in the portal; here, use vendor: files")
+	}
+	l.refuse(n, "does not apply to uploads, which Waybill keeps; remove it", "url")
+}
+
 // checkDatabaseURL leaves all but the scheme to the driver, whose own forms,
 // such as "host=db dbname=app", have none.
 func (l *loader) checkDatabaseURL(n *node, vendor Vendor) {
 	if !n.ok() {
 		return
 	}
-	schemes, scheme := databaseSchemes[vendor], secret.Split(n.text).Scheme
+	schemes, scheme := slices.Concat(vendor.Facts().Schemes, vendor.Facts().Shared), secret.Split(n.text).Scheme
 	isDriverForm := scheme == "" && (vendor == Postgres && strings.Contains(n.text, "=") || vendor == MySQL && strings.Contains(n.text, "/"))
 	if !isDriverForm && !slices.Contains(schemes, scheme) {
 		l.fail(n, "is not a %s URL; write it like %s://USER:PASSWORD@HOST:PORT/DATABASE", vendor, schemes[0])

@@ -15,11 +15,7 @@ import (
 )
 
 var (
-	vendors = map[string]config.Vendor{
-		"postgres": config.Postgres, "postgresql": config.Postgres, "mysql": config.MySQL, "mariadb": config.MySQL,
-		"clickhouse": config.ClickHouse, "sqlite": config.SQLite, "sqlite3": config.SQLite,
-		"s3": config.Files, "gs": config.Files, "azblob": config.Files, "sftp": config.Files,
-	}
+	vendors    = config.VendorsByScheme()
 	sqliteFile = regexp.MustCompile(`(?i)\.(db|db3|sqlite|sqlite3)$`)
 	dataFile   = regexp.MustCompile(`(?i)\.(csv|tsv|jsonl|ndjson|json|parquet|xlsx)(\.gz|\.zst)?$`)
 	globSigns  = regexp.MustCompile(`[*?\[\]{}\\]`)

@@ -46,7 +46,7 @@ func (d *draft) propose(ctx context.Context, source extract.Source, key []string
 			break
 		}
 	}
-	if len(key) == 0 && len(description.Key) > 0 && d.Vendor != config.ClickHouse { // Its keys need not be unique.
+	if len(key) == 0 && len(description.Key) > 0 && !d.Vendor.Facts().LooseKeys {
 		d.Key, d.KeyReason = description.Key, "the table's primary key"
 		return nil
 	}

@@ -22,7 +22,9 @@ func Postgres(t testing.TB) string {
 // ends. The server's time zone is +01:00.
 func MySQL(t testing.TB) string {
 	t.Helper()
-	return freshDatabase(t, "mysql", "")
+	db := freshDatabase(t, "mysql", "")
+	Exec(t, db, "ALTER DATABASE CHARACTER SET utf8mb4") // A server's own default may hold no emoji.
+	return db
 }
 
 // ClickHouseHTTP returns the http:// URL of an empty database on a current

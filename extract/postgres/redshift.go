@@ -1,0 +1,137 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/extract/internal/sqlsource"
+	"github.com/waybill/waybill/schemas"
+)
+
+// NewRedshift is New for Amazon Redshift, which speaks PostgreSQL's protocol.
+// The URL is redshift://user:password@host:5439/database.
+func NewRedshift(options Options) (extract.Source, error) {
+	vendor, err := options.redshift()
+	if err != nil {
+		return nil, err
+	}
+	return vendor.Source(options.Table, options.SQL)
+}
+
+// RedshiftTables is Tables for Amazon Redshift.
+func RedshiftTables(ctx context.Context, options Options) ([]string, error) {
+	vendor, err := options.redshift()
+	if err != nil {
+		return nil, err
+	}
+	return vendor.Tables(ctx)
+}
+
+// As in PostgreSQL 8, a backslash escapes in any string.
+var redshiftDialect = sqlsource.Dialect{NameQuote: '"', Escaping: "'", NestedComments: true, DollarQuotes: true}
+
+func (o Options) redshift() (vendor sqlsource.Vendor[reader], _ error) {
+	at, err := url.Parse(o.URL)
+	if err != nil || sqlsource.CheckURL(o.URL) != nil {
+		return vendor, sqlsource.ErrURL
+	}
+	if at.Scheme != "redshift" && at.Scheme != "postgres" && at.Scheme != "postgresql" || at.Hostname() == "" {
+		return vendor, errors.New("url must look like redshift://user:password@host:5439/database")
+	}
+	if at.Port() == "" {
+		at.Host = net.JoinHostPort(at.Hostname(), "5439")
+	}
+	at.Scheme = "postgres"
+	o.URL = at.String()
+	_, err = o.config()
+	return sqlsource.Vendor[reader]{Dialect: redshiftDialect, Connect: o.connectRedshift}, err
+}
+
+// redshiftSession keeps to what Redshift has of PostgreSQL: the catalog of
+// version 8, a few settings, no savepoints, and values as text.
+type redshiftSession struct {
+	link
+	now     time.Time
+	version string
+}
+
+func (o Options) connectRedshift(ctx context.Context) (sqlsource.Session[reader], error) {
+	l, row, err := o.begin(ctx, func(l link) string {
+		// 2 is the most extra digits that Redshift takes.
+		return "BEGIN READ ONLY;" + l.unlimited("statement_timeout") +
+			"SET LOCAL datestyle = ISO; SET LOCAL extra_float_digits = 2; SELECT current_timestamp, version()"
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The time without its offset is the wall clock, and so gives the zone.
+	printed := string(row[0])
+	now := parseTime(row[0])
+	wall := parseTime([]byte(printed[:max(strings.LastIndexAny(printed, "+-"), 0)]))
+	return &redshiftSession{l, now.In(time.FixedZone("", int(wall.Sub(now).Seconds()))), string(row[1])}, nil
+}
+
+func (s *redshiftSession) Clock(context.Context) (time.Time, error) { return s.now, nil }
+
+// Tables does not offer those that hold a materialized view's rows.
+func (s *redshiftSession) Tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
+	return s.tables(ctx, `
+		SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relname ~ '^mv_tbl__'
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind IN ('r', 'v', 'm')
+		  AND (n.nspname !~ '^(pg_|information_schema$|catalog_history$)' OR n.nspname::text = $1)`, schema)
+}
+
+func (s *redshiftSession) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {
+	rows, err := s.query(ctx, `
+		SELECT k.conkey, a.attnum, a.attname
+		FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+		JOIN pg_attribute a ON a.attrelid = c.oid
+		WHERE k.contype = 'p' AND n.nspname::text = $1 AND c.relname::text = $2`, table.Schema, table.Name)
+	if len(rows) == 0 {
+		return nil, err
+	}
+	byNumber := map[string]string{}
+	for _, row := range rows {
+		byNumber[string(row[1])] = string(row[2])
+	}
+	var key []string
+	for number := range strings.SplitSeq(strings.Trim(string(rows[0][0]), "{}"), ",") {
+		key = append(key, byNumber[number])
+	}
+	return key, err
+}
+
+func (s *redshiftSession) Plan(ctx context.Context, relation sqlsource.Relation) (plan, error) {
+	// Redshift otherwise folds even a quoted name, and would read users for "Users".
+	if relation.IsTable() && strings.Contains(s.version, "Redshift") {
+		if err := s.conn.Exec(ctx, "SET LOCAL enable_case_sensitive_identifier = true").Close(); err != nil {
+			return plan{}, fmt.Errorf("keeping the letter case of names: %w", err)
+		}
+	}
+	return s.plan(ctx, relation, func(_ context.Context, oid uint32) (codec, error) { return redshiftCodec(oid), nil })
+}
+
+const superOID, varbyteOID = 4000, 6551
+
+func redshiftCodec(oid uint32) codec {
+	switch oid {
+	case superOID:
+		return codec{kind: schemas.JSON, text: schemas.AppendJSON}
+	case varbyteOID:
+		return codec{kind: schemas.String, text: textBytes}
+	case pgtype.BoolOID, pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID,
+		pgtype.BPCharOID, pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return codec{kind: builtin[oid].kind, text: builtin[oid].text}
+	default:
+		return codec{kind: schemas.String, text: textString}
+	}
+}

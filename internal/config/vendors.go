@@ -1,0 +1,78 @@
+package config
+
+import (
+	"reflect"
+	"slices"
+)
+
+// Vendor is a kind of source.
+type Vendor string
+
+// The kinds of source that the checks tell apart.
+const (
+	Postgres   Vendor = "postgres"
+	MySQL      Vendor = "mysql"
+	ClickHouse Vendor = "clickhouse"
+	SQLite     Vendor = "sqlite"
+	Files      Vendor = "files"
+	// Upload is files that are sent to Waybill itself.
+	Upload Vendor = "upload"
+)
+
+// VendorFacts is all that the config and the commands know of a vendor.
+type VendorFacts struct {
+	Name Vendor
+	// Schemes tell the vendor from a URL, and the first is the one to show.
+	// Shared ones are taken too, but do not tell.
+	Schemes, Shared []string
+	// Server is true for a database at a host and port, which takes tls and ssh_tunnel.
+	Server bool
+	// LooseKeys is true if a declared primary key need not be unique.
+	LooseKeys bool
+	// Preview is true until the vendor has been run against its real service.
+	Preview bool
+}
+
+var bucketSchemes = []string{"s3", "gs", "azblob"}
+
+// Vendors lists every kind of source.
+var Vendors = []VendorFacts{
+	{Name: Postgres, Schemes: []string{"postgres", "postgresql"}, Server: true},
+	{Name: MySQL, Schemes: []string{"mysql", "mariadb"}, Server: true},
+	{Name: ClickHouse, Schemes: []string{"clickhouse"}, Shared: []string{"tcp", "http", "https"}, Server: true, LooseKeys: true},
+	{Name: SQLite, Schemes: []string{"sqlite", "sqlite3"}},
+	{Name: "redshift", Schemes: []string{"redshift"}, Shared: []string{"postgres", "postgresql"}, Server: true, LooseKeys: true, Preview: true},
+	{Name: Files, Schemes: append([]string{"sftp"}, bucketSchemes...)},
+	{Name: Upload},
+}
+
+// Facts are zero for an unknown vendor.
+func (v Vendor) Facts() VendorFacts {
+	if i := slices.IndexFunc(Vendors, func(f VendorFacts) bool { return f.Name == v }); i >= 0 {
+		return Vendors[i]
+	}
+	return VendorFacts{}
+}
+
+// VendorsByScheme maps each scheme that tells a vendor.
+func VendorsByScheme() map[string]Vendor {
+	vendors := map[string]Vendor{}
+	for _, facts := range Vendors {
+		for _, scheme := range facts.Schemes {
+			vendors[scheme] = facts.Name
+		}
+	}
+	return vendors
+}
+
+// choices returns the values that a key may have, or nil for any.
+func choices(t reflect.Type, tag reflect.StructTag) []string {
+	if t != reflect.TypeFor[Vendor]() {
+		return tagged(tag, "enum")
+	}
+	var all []string
+	for _, facts := range Vendors {
+		all = append(all, string(facts.Name))
+	}
+	return all
+}
