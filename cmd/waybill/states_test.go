@@ -3,7 +3,6 @@ package main
 import (
 	"archive/zip"
 	"errors"
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,80 +18,18 @@ import (
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/store/state"
 	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
 )
 
-// testdata/states has a working folder, as the program left it, for each pair
-// of formats that there has been. Every build must open them all. Its README
-// says how to add one.
+// testdata/states has a folder's state, a cluster's and a backup, as the program
+// left them, for each pair of formats that there has been. Every build must open
+// them all. Its README says how to add some.
 
-var recordState = flag.Bool("record-state", false, "write testdata/states for the current formats")
-
-const storedConfig = `retention: 876000h
-server: {listen: "127.0.0.1:0"}
-sources:
-  app: {vendor: sqlite, url: app.db}
-datasets:
-  users: {source: app, table: users, primary_key_column: id, last_modified_column: updated_at, detect_deletes: true}
-destinations:
-  crm: {type: webhook_record, request_template: {uri: "${RECEIVER}"}, max_concurrency: 1}
-  bulk: {type: webhook_batch, request_template: {uri: "${RECEIVER}"}, ack_timeout: 876000h}
-streams:
-  crm: {dataset: users, destination: crm, on_delete: send}
-  bulk: {dataset: users, destination: bulk}
-alerts:
-  oncall: {url: "${RECEIVER}/alerts", events: [stream.circuit_broken], retry_schedule: [1ms]}
-`
-
-func currentState() string {
-	return filepath.Join("testdata", "states", fmt.Sprintf("lake%d-control%d.zip", lake.Format, control.Format))
+func statePath(kind string, lakeFormat, controlFormat int) string {
+	return filepath.Join("testdata", "states", fmt.Sprintf("%slake%d-control%d.zip", kind, lakeFormat, controlFormat))
 }
 
-// recordCurrentState leaves the stream crm broken, with record 1 delivered, 2 rejected, 3
-// deleted, and 4 and 5 owed; bulk awaits acknowledgements; an alert is dead.
-func recordCurrentState(t *testing.T) {
-	f, receiver := newFolder(t, storedConfig), rig.NewReceiver(t)
-	f.Env = []string{"RECEIVER=" + receiver.URL}
-	edit := func(statements string) { must(t, execSQLite(f.Path("app.db"), statements)) }
-	receiver.Script(func(r *rig.Request) rig.Reply {
-		switch {
-		case r.Path == "/alerts", r.Stream == "crm" && r.Has("4"):
-			return rig.Reply{Status: http.StatusInternalServerError, Body: "down"}
-		case r.Stream == "crm" && r.Has("2"):
-			return rig.Reply{Status: http.StatusUnprocessableEntity, Body: "bad name"}
-		}
-		return rig.Reply{}
-	})
-	edit(`CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, updated_at INTEGER); INSERT INTO users VALUES (1, 'Zoë', 10), (2, '', 20), (3, 'Cy', 30)`)
-	f.Run("run").Exits(1)
-	edit(`DELETE FROM users WHERE id = 3`)
-	f.OK("run", "--full")
-	edit(`INSERT INTO users VALUES (4, 'Di', 40), (5, 'Ed', 50)`)
-	f.Run("run").Exits(1)
-
-	s := f.Serve()
-	s.Until("the alert is dead", func() bool {
-		var dead struct{ Deliveries []struct{} }
-		s.Call(http.MethodGet, "/deliveries?status=dead", "", &dead)
-		return len(dead.Deliveries) == 1
-	})
-	var public struct {
-		Key string `json:"public_key"`
-	}
-	s.Call(http.MethodGet, "/public/signatures/webhook-public-key", "", &public)
-	s.Stop().Exits(0)
-	f.Write("known/public_key", public.Key)
-	f.Write("known/api_key", s.Key)
-	for _, r := range receiver.Requests() {
-		if r.Stream == "crm" && r.Has("4") {
-			f.Write("known/idempotency_key", r.Header.Get("Idempotency-Key"))
-		}
-	}
-
-	file, err := os.Create(currentState())
-	must(t, err)
-	archive := zip.NewWriter(file)
-	must(t, errors.Join(archive.AddFS(os.DirFS(f.Dir)), archive.Close(), file.Close()))
-}
+func currentState() string { return statePath("", lake.Format, control.Format) }
 
 func unpackState(t *testing.T, path string) (*folder, *rig.Receiver) {
 	t.Helper()
@@ -107,26 +44,65 @@ func unpackState(t *testing.T, path string) (*folder, *rig.Receiver) {
 
 func TestStoredStates(t *testing.T) {
 	if *recordState {
-		recordCurrentState(t)
+		recordStates(t)
 	}
 	t.Parallel()
-	paths, err := filepath.Glob(filepath.Join("testdata", "states", "*.zip"))
-	if err != nil || !slices.Contains(paths, currentState()) {
-		t.Fatalf("there is no %s (%v); add it with go test ./cmd/waybill -run TestStoredStates -record-state", currentState(), err)
+	if _, err := os.Stat(currentState()); err != nil {
+		t.Errorf("%v; add it with go test ./cmd/waybill -run TestStoredStates -record-state", err)
 	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			t.Parallel()
-			f, receiver := unpackState(t, path)
-			opened, err := state.Open(t.Context(), config.State{Dir: f.Path(".waybill")})
-			must(t, err)
-			dataset, err := opened.Lake.Dataset(t.Context(), "users")
-			must(t, errors.Join(err, opened.Close()))
-			if dataset.Live != 4 || dataset.Cursor == nil || dataset.Cursor.Whole != 50 {
-				t.Errorf("the dataset is %+v, want 4 records and its cursor at 50", dataset)
-			}
-			requireStoredState(t, f, receiver)
-		})
+	each := func(kind, way string, open func(*testing.T, *folder) config.State) {
+		paths, err := filepath.Glob(filepath.Join("testdata", "states", kind+"lake*.zip"))
+		if err != nil || !slices.Contains(paths, statePath(kind, 1, 1)) {
+			t.Fatalf("there is no %s (%v)", statePath(kind, 1, 1), err)
+		}
+		for _, path := range paths {
+			t.Run(filepath.Base(path)+way, func(t *testing.T) {
+				t.Parallel()
+				f, receiver := unpackState(t, path)
+				requireStoredDataset(t, open(t, f))
+				requireStoredState(t, f, receiver)
+			})
+		}
+	}
+	inFolder := func(_ *testing.T, f *folder) config.State { return config.State{Dir: f.Path(".waybill")} }
+	each("", "", inFolder)
+	each("cluster-", "", func(t *testing.T, f *folder) config.State {
+		where := newCluster(t, f)
+		testserver.Exec(t, string(where.Postgres), f.Read("postgres.sql"))
+		testserver.Exec(t, string(where.ClickHouse), strings.Split(strings.TrimSpace(f.Read("clickhouse.sql")), "\n")...)
+		return where
+	})
+	each("backup-", " into a folder", func(t *testing.T, f *folder) config.State {
+		f.OK("restore", "backup.zip", "--trust-ledger")
+		return inFolder(t, f)
+	})
+	each("backup-", " into a cluster", func(t *testing.T, f *folder) config.State {
+		where := newCluster(t, f)
+		f.OK("restore", "backup.zip", "--trust-ledger")
+		f.Write(".waybill/api_key", f.Read("known/api_key")) // for the test's own calls
+		return where
+	})
+}
+
+// newCluster points a folder's config at two empty databases.
+func newCluster(t *testing.T, f *folder) config.State {
+	postgres, clickhouse := testserver.Postgres(t), testserver.ClickHouseHTTP(t)
+	f.Write("waybill.yaml", clusterState(postgres, clickhouse)+f.Read("waybill.yaml"))
+	return config.State{Postgres: config.Secret(postgres), ClickHouse: config.Secret(clickhouse)}
+}
+
+func requireStoredDataset(t *testing.T, where config.State) {
+	t.Helper()
+	opened, err := state.Open(t.Context(), where)
+	must(t, err)
+	defer func() { must(t, opened.Close()) }()
+	keys, _, err := opened.Lake.Names(t.Context())
+	if err != nil || len(keys) != 1 {
+		t.Fatalf("the datasets are %q (%v), want one", keys, err)
+	}
+	dataset, err := opened.Lake.Dataset(t.Context(), keys[0])
+	if err != nil || dataset.Live != 4 || dataset.Cursor == nil || dataset.Cursor.Whole != 50 {
+		t.Errorf("the dataset is %+v (%v), want 4 records and its cursor at 50", dataset, err)
 	}
 }
 

@@ -152,9 +152,11 @@ type printable struct{ value any }
 
 func (p printable) Format(state fmt.State, verb rune) {
 	text, _ := toText(p.value)
-	switch n := numberOf(p.value); {
-	case verb == 's', verb == 'v', verb == 'q':
+	if verb == 's' || verb == 'v' || verb == 'q' {
 		fmt.Fprintf(state, fmt.FormatString(state, verb), text)
+		return
+	}
+	switch n := numberOf(p.value); {
 	case verb == 'f' && n != nil:
 		places, ok := state.Precision()
 		if !ok {
