@@ -156,13 +156,13 @@ func initScene(t *testing.T, block string) {
 	database, s3 := testserver.Postgres(t), testserver.S3(t)
 	testserver.Exec(t, database, `CREATE TABLE users (id int PRIMARY KEY)`)
 	drop, err := bucket.Open(t.Context(), fmt.Sprintf("s3://%s?region=%s&endpoint=%s", s3.Name, s3.Region, s3.Endpoint),
-		bucket.Credentials{AccessKeyID: s3.AccessKey, SecretAccessKey: s3.SecretKey})
+		bucket.Options{Credentials: bucket.Credentials{AccessKeyID: s3.AccessKey, SecretAccessKey: s3.SecretKey}})
 	must(t, err)
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	_, err = packer.Write([]byte("id,total\n1,9.50\n"))
 	must(t, errors.Join(err, packer.Close()))
-	must(t, errors.Join(drop.WriteAll(t.Context(), "orders/monday.csv.gz", packed.Bytes(), nil), drop.Close()))
+	must(t, errors.Join(drop.Put(t.Context(), "orders/monday.csv.gz", "", &packed), drop.Close()))
 
 	for line := range strings.Lines(block) {
 		f := newFolder(t, "")
