@@ -12,21 +12,46 @@ import (
 
 // cursorTracker works out where the next read may start.
 type cursorTracker struct {
-	// wallClock is for values without a zone. They may be in UTC or in the
-	// source's zone, so it is the earlier of the two.
-	clock, wallClock lake.Cursor
-	// highest ignores values past the clock: a row dated 2099 would hide
-	// every change until then.
-	highest    lake.Cursor
-	seen       bool
-	mixed      bool         // both times and numbers were seen
-	floor      *lake.Cursor // the lowest of a row that failed
-	unreadable bool         // a row failed whose cursor is not known
+	clock lake.Cursor
+	// behind is how many seconds the source's zone is behind UTC, or 0.
+	behind int
+	// highest ignores times past the clock: a row dated 2099 would hide every
+	// change until then. Which numbers to ignore is known only at the end.
+	highest         lake.Cursor
+	numbers         numberTracker
+	seen            bool
+	zoned, zoneless bool         // which kinds of time were seen
+	mixed           bool         // both times and numbers were seen
+	floor           *lake.Cursor // the lowest of a row that failed
+	unreadable      bool         // a row failed whose cursor is not known
 }
 
+func (t *cursorTracker) setClock(now time.Time) {
+	_, offset := now.Zone()
+	t.clock, t.behind = timeCursor(now), max(-offset, 0)
+	t.numbers.setClock(t.clock)
+}
+
+// isAhead holds a time without a zone to the earlier of UTC and the source's
+// zone, since it may be in either.
+func (t *cursorTracker) isAhead(c lake.Cursor, hasZone bool) bool {
+	clock := t.clock
+	if !hasZone {
+		clock.Whole -= int64(t.behind)
+	}
+	return c.Compare(clock) > 0
+}
+
+func (t *cursorTracker) mayLackZone() bool { return t.zoneless || !t.zoned }
+
 func (t *cursorTracker) see(c lake.Cursor, hasZone bool) {
-	if !c.IsNumber && (c.Compare(t.clock) > 0 || !hasZone && c.Compare(t.wallClock) > 0) {
-		return
+	if c.IsNumber {
+		t.numbers.see(c)
+	} else {
+		t.zoned, t.zoneless = t.zoned || hasZone, t.zoneless || !hasZone
+		if t.isAhead(c, hasZone) {
+			return
+		}
 	}
 	t.mixed = t.mixed || t.seen && c.IsNumber != t.highest.IsNumber
 	if !t.seen || c.Compare(t.highest) > 0 {
@@ -45,22 +70,23 @@ func (t *cursorTracker) retry(rank lake.Rank) {
 	}
 }
 
-// next returns the cursor to store, or nil if the next read must be full.
-func (t *cursorTracker) next(last *lake.Cursor, bounded bool) *lake.Cursor {
-	if !bounded {
-		last = nil
-	} else if last != nil {
-		t.see(*last, true)
+// next returns the cursor to store, or false if the next read must be full.
+// After a bounded read, the last cursor has been seen too.
+func (t *cursorTracker) next(last *lake.Cursor, bounded, counts bool) (trusted, bool) {
+	found, ok := trusted{cursor: t.highest}, t.seen
+	if t.highest.IsNumber {
+		found, ok = t.numbers.settle(counts, bounded)
 	}
 	switch {
-	case t.mixed || !t.seen || t.highest.Whole <= nullRank+1 || t.floor != nil && t.floor.Whole == nullRank+1:
-		return nil
-	case t.unreadable:
-		return last
-	case t.floor != nil && t.floor.Compare(t.highest) < 0:
-		return &lake.Cursor{Whole: t.floor.Whole, Nanos: t.floor.Nanos, IsNumber: t.highest.IsNumber}
+	case !ok || t.mixed || found.cursor.Whole <= nullRank+1 || t.floor != nil && t.floor.Whole == nullRank+1 || t.unreadable && !bounded:
+		return trusted{}, false
+	case t.unreadable && last.Compare(found.cursor) < 0:
+		found.cursor = *last
 	}
-	return &t.highest
+	if t.floor != nil && t.floor.Compare(found.cursor) < 0 {
+		found.cursor.Whole, found.cursor.Nanos = t.floor.Whole, t.floor.Nanos
+	}
+	return found, true
 }
 
 func timeCursor(t time.Time) lake.Cursor {

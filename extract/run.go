@@ -3,11 +3,8 @@ package extract
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +37,20 @@ type Job struct {
 }
 
 // Run reads the dataset and commits what changed, whole or not at all.
-func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
+func (j *Job) Run(ctx context.Context) (run.Report, error) {
+	report, err := j.attempt(ctx, lookback)
+	if short, ok := errors.AsType[fellShort](err); ok {
+		return j.attempt(ctx, short.needed)
+	}
+	return report, err
+}
+
+// fellShort ends a first attempt that should have started further back.
+type fellShort struct{ needed reach }
+
+func (fellShort) Error() string { return "the read started too late" }
+
+func (j *Job) attempt(ctx context.Context, least reach) (report run.Report, err error) {
 	report.Counts = run.NoCounts(run.Extract)
 	stage, err := j.Lake.Stage(ctx, j.Dataset.Name)
 	if err != nil {
@@ -59,9 +69,16 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	result, err := j.read(ctx, j.request(last), rows)
+	w := j.window(last, least)
+	result, err := j.read(ctx, j.request(last, w), rows)
 	if err != nil {
 		return report, err
+	}
+	result.Bounded = result.Bounded && w.since != nil
+	if result.Bounded && least == lookback {
+		if needed := j.needed(last, w, &rows.cursor); needed > w.reach {
+			return report, fellShort{needed}
+		}
 	}
 	report.Notices = slices.AppendSeq(report.Notices, strings.FieldsFuncSeq(result.Notice, func(r rune) bool { return r == '\n' }))
 
@@ -71,13 +88,24 @@ func (j *Job) Run(ctx context.Context) (report run.Report, err error) {
 		report.Counts.Unchanged, next.Token = last.Live, cmp.Or(result.Token, last.Token)
 		return report, j.commit(ctx, stage, next)
 	}
-	diff, err := j.diff(ctx, rows, rekeyed, result.Bounded)
+	// A read that was widened for the cursor's sake must not fail on max_deletes.
+	diff, err := j.diff(ctx, rows, rekeyed, result.Bounded || w.since == nil && !w.asked && j.Dataset.Glob == "")
 	if err != nil {
 		return report, err
 	}
 	next.Key, next.Fingerprint, next.Columns, next.Token = j.Dataset.PrimaryKey, j.fingerprint(), rows.columns, result.Token
-	next.Cursor = rows.cursor.next(last.Cursor, result.Bounded)
-	if result.Bounded && !slices.Equal(sortedNames(last.Columns), sortedNames(rows.columns)) {
+	if err := j.advance(&next, w, rows, result.Bounded); err != nil {
+		return report, err
+	}
+	sameColumns := slices.Equal(sortedNames(last.Columns), sortedNames(rows.columns))
+	// A source that takes no bound reads everything each time, and misses nothing.
+	widened := w.usual != nil && w.reach != lookback && result.Bounded == (w.since != nil) && j.Dataset.Glob == ""
+	if widened && sameColumns && diff.Inserted+diff.Updated+diff.Deleted > diff.Missing {
+		if err := rows.noteMissed(ctx, *w.usual); err != nil {
+			return report, err
+		}
+	}
+	if result.Bounded && !sameColumns {
 		next.Cursor = nil // The rows behind the cursor have gained or lost the column too.
 		report.Notices = append(report.Notices, "the source's columns have changed, so the next extract reads every row")
 	}
@@ -110,31 +138,6 @@ func (j *Job) commit(ctx context.Context, stage lake.Stage, reading lake.Reading
 	return stage.Commit(ctx, reading)
 }
 
-// fullRequest asks for every row.
-func (j *Job) fullRequest() Request {
-	d := j.Dataset
-	named := slices.AppendSeq([]string{d.CursorColumn(), d.IsDeletedColumn}, maps.Keys(d.Columns))
-	slices.Sort(named)
-	return Request{Key: d.PrimaryKey, Named: slices.DeleteFunc(named, func(name string) bool { return name == "" })}
-}
-
-func (j *Job) request(last lake.Dataset) Request {
-	request := j.fullRequest()
-	if j.Options.Full || j.Options.Rekey || last.Fingerprint != j.fingerprint() {
-		return request
-	}
-	request.Token = last.Token
-	if c := last.Cursor; c != nil {
-		request.Since = &Bound{Column: j.Dataset.CursorColumn(), IsNumber: c.IsNumber}
-		if c.IsNumber {
-			request.Since.Number = c.Whole
-		} else {
-			request.Since.Time = time.Unix(c.Whole, int64(c.Nanos)).Add(-j.Dataset.Lookback).UTC()
-		}
-	}
-	return request
-}
-
 // diff decides whether missing rows are deletes, and guards how many.
 func (j *Job) diff(ctx context.Context, rows *sink, rekeyed, bounded bool) (lake.Diff, error) {
 	infer := (j.Dataset.DetectDeletes || rekeyed) && !bounded
@@ -158,28 +161,6 @@ func (j *Job) diff(ctx context.Context, rows *sink, rekeyed, bounded bool) (lake
 	return diff, nil
 }
 
-// fingerprint changes when a cursor or token from before says nothing of the
-// rows that would be read now.
-func (j *Job) fingerprint() string {
-	d, source := j.Dataset, j.Config.Sources[j.Dataset.Source]
-	described, _ := json.Marshal([]any{ // Strings, booleans and a map of strings always encode.
-		source.Vendor, withoutPassword(string(source.URL)), d.Table, d.SQL, d.Glob, d.PrimaryKey, d.CursorColumn(), d.IsDeletedColumn,
-		d.DetectDeletes, d.Columns, d.Files, d.Format, d.Separator, d.Sheet, d.Encoding, d.DateFormat, d.DecimalSeparator,
-	})
-	sum := schemas.Sum(described)
-	return hex.EncodeToString(sum[:])
-}
-
-// withoutPassword keeps the user and the query, which can decide what a table's
-// name means, and lets a password be rotated without a full read.
-func withoutPassword(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return address
-	}
-	return parsed.Redacted()
-}
-
 // Check tries the source and returns its columns, or the error that an
 // extract would meet before its first row.
 func (j *Job) Check(ctx context.Context) ([]schemas.Column, error) {
@@ -191,7 +172,7 @@ func (j *Job) Check(ctx context.Context) ([]schemas.Column, error) {
 func (j *Job) Describe(ctx context.Context) (Description, error) {
 	description, err := j.Source.Describe(ctx, j.fullRequest())
 	if err != nil {
-		return Description{}, run.Errorf(run.BlameSource, run.CodeSourceError, "%s: dataset %q: %v", j.at(), j.Dataset.Name, err)
+		return Description{}, sourceError(err, "%s: dataset %q: %v", j.at(), j.Dataset.Name, err)
 	}
 	if len(description.Columns) == 0 {
 		return description, nil

@@ -64,10 +64,7 @@ func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report
 	return s, nil
 }
 
-func (s *sink) Clock(now time.Time) {
-	_, offset := now.Zone()
-	s.cursor.clock, s.cursor.wallClock = timeCursor(now), timeCursor(now.Add(time.Duration(min(offset, 0))*time.Second))
-}
+func (s *sink) Clock(now time.Time) { s.cursor.setClock(now) }
 
 func (s *sink) Begin(part Part) (err error) {
 	s.files, s.layout = append(s.files, part.File), nil
@@ -165,7 +162,7 @@ func (s *sink) end(err error) error {
 	case s.ctx.Err() != nil:
 		return context.Cause(s.ctx)
 	case err != nil:
-		return run.Errorf(run.BlameSource, run.CodeSourceError, "%v", err)
+		return sourceError(err, "%v", err)
 	case s.objects || len(s.columns) == 0:
 		return nil
 	}
@@ -174,6 +171,14 @@ func (s *sink) end(err error) error {
 		columns[i] = column.Name
 	}
 	return s.requireTyped(columns)
+}
+
+// sourceError keeps the code and the blame of a cause that has them.
+func sourceError(cause error, format string, args ...any) error {
+	if known, ok := errors.AsType[*run.Error](cause); ok {
+		return run.Errorf(known.Blame, known.Code, format, args...)
+	}
+	return run.Errorf(run.BlameSource, run.CodeSourceError, format, args...)
 }
 
 func (s *sink) clash(id []byte, rank lake.Rank, line int) error {

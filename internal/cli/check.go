@@ -111,6 +111,9 @@ func (c checked) print(w io.Writer) {
 		} else if c.connected {
 			fmt.Fprintf(w, "  connected, and found %s\n", counted(len(d.Columns), "column"))
 		}
+		for _, notice := range d.Notices {
+			fmt.Fprintf(w, "  note: %s\n", printable(notice))
+		}
 	}
 	if c.OK {
 		fmt.Fprintf(w, "The config is valid: %s and %s.\n", counted(len(c.Datasets), "dataset"), counted(c.streams, "stream"))

@@ -2,6 +2,7 @@ package standing
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/waybill/waybill/extract"
@@ -34,10 +35,15 @@ func TestDataset(ctx context.Context, c *config.Config, dataset string, source e
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	test := run.DatasetTest{DatasetID: dataset}
-	err := run.Protect(func() (err error) {
+	err := run.Protect(func() error {
 		job := extract.Job{Config: c, Dataset: c.Datasets[dataset], Source: source}
-		if test.Columns, err = job.Check(ctx); err != nil {
+		description, err := job.Describe(ctx)
+		if err != nil {
 			return err
+		}
+		test.Columns = description.Columns
+		for notice := range strings.Lines(description.Notice) {
+			test.Notices = append(test.Notices, c.Redact(strings.TrimSpace(notice)))
 		}
 		for _, stream := range c.StreamsOf(dataset) {
 			mapper, err := mapping.New(mapping.Spec{Mappings: stream.Mappings, Filter: stream.Filter})

@@ -47,6 +47,8 @@ type Watch struct {
 	Swept int64 `json:"swept,omitempty"`
 	// Moved is the Unix time at which the cursor was last seen to move.
 	Moved int64 `json:"moved,omitempty"`
+	// Mark is the number from which the next sweep starts.
+	Mark int64 `json:"mark,omitempty"`
 }
 
 // Unread returns the reading without all that lets an extract skip a row, so
