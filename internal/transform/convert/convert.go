@@ -9,17 +9,23 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
 // Options settle ambiguous values. Empty means that those are refused.
 type Options struct {
 	// DateFormat is written like DD/MM/YYYY, %d/%m/%Y or 02/01/2006, or is
-	// unix or unix_ms.
+	// unix, unix_ms, excel or excel_1904.
 	DateFormat string
 	// DecimalSeparator is "." or ",".
 	DecimalSeparator string
+	// Currency lists the signs or codes that may stand beside a number.
+	Currency []string
+	// NullValues are texts that stand for null in any type but string.
+	NullValues []string
 }
 
 // Func appends the canonical form of one canonical JSON value in the declared
@@ -31,7 +37,7 @@ type Func func(dst, value []byte) ([]byte, error)
 // number or other literal. Its error continues a sentence about the value.
 type parser func(dst, text []byte, quoted bool) ([]byte, error)
 
-// New returns the conversion to t. It checks both options whatever t is.
+// New returns the conversion to t. It checks the options whatever t is.
 func New(t schemas.Type, o Options) (Func, error) {
 	var point byte
 	switch o.DecimalSeparator {
@@ -45,34 +51,47 @@ func New(t schemas.Type, o Options) (Func, error) {
 	if err != nil {
 		return nil, err
 	}
+	signs, err := newCurrency(o.Currency)
+	if err != nil {
+		return nil, err
+	}
 	switch t {
 	case "":
 		return func(dst, value []byte) ([]byte, error) { return append(dst, value...), nil }, nil
 	case schemas.String:
 		return toString, nil
 	case schemas.Integer:
-		return lift(decimalPoint(point).integer), nil
+		return o.lift(signs.around(decimalPoint(point).integer)), nil
 	case schemas.Number:
-		return lift(decimalPoint(point).number), nil
+		return o.lift(signs.around(decimalPoint(point).number)), nil
 	case schemas.Boolean:
-		return lift(toBoolean), nil
+		return o.lift(toBoolean), nil
 	case schemas.Date:
-		return lift(format.date), nil
+		return o.lift(format.date), nil
 	case schemas.Timestamp:
-		return lift(format.timestamp), nil
+		return o.lift(format.timestamp), nil
 	case schemas.JSON:
-		return lift(toJSON), nil
+		return o.lift(toJSON), nil
 	}
 	return nil, fmt.Errorf("unknown type %q; write string, integer, number, boolean, date, timestamp or json", t)
 }
 
-func lift(parse parser) Func {
+// LooksNull reports whether text is one of the usual ways to write no value.
+func LooksNull(text []byte) bool {
+	return oneOf(text, `\N`, "null", "(null)", "<null>", "na", "<na>", "n/a", "#n/a", "n.a.", "none", "nil", "nan", "nat", "-", "--", "?", ".")
+}
+
+func (o Options) lift(parse parser) Func {
 	return func(dst, value []byte) ([]byte, error) {
 		text := bytes.TrimSpace(schemas.Text(value))
-		if len(text) == 0 || string(value) == "null" {
+		if len(text) == 0 || string(value) == "null" || slices.ContainsFunc(o.NullValues, func(marker string) bool { return marker == string(text) }) {
 			return append(dst, "null"...), nil
 		}
 		out, err := parse(dst, text, value[0] == '"')
+		if err != nil && LooksNull(text) {
+			return dst, setting.Advice{Key: "null_values", Value: string(text)}.Errorf(
+				"%q does not fit the type under columns; if it stands for no value, set null_values: ['%s']", text, text)
+		}
 		if err != nil {
 			return dst, fmt.Errorf("%q %w", shorten(text), err)
 		}
@@ -112,6 +131,11 @@ func toJSON(dst, text []byte, quoted bool) ([]byte, error) {
 		return append(dst, text...), nil
 	}
 	out, err := schemas.AppendJSON(dst, text)
+	if err != nil {
+		if mended := QuoteNonFinite(text); mended != nil {
+			out, err = schemas.AppendJSON(dst, mended)
+		}
+	}
 	if err != nil {
 		return dst, fmt.Errorf("does not fit the type json under columns: %w", err)
 	}

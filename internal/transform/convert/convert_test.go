@@ -30,6 +30,42 @@ func check(t *testing.T, kind schemas.Type, o Options, all cases) {
 	}
 }
 
+func TestAmounts(t *testing.T) {
+	check(t, schemas.Number, Options{}, cases{
+		`"$1250.50"`: `!set currency: "$"`, `"1.250,50 €"`: `!currency: "€"`, `"-US$1,250"`: `!currency: "US$"`, `"CHF 5"`: `!currency: "CHF"`,
+		`"$"`: `!not a number`, `"ABC"`: `!not a number`, `"5$5"`: `!not a number`,
+	})
+	check(t, schemas.Number, Options{Currency: []string{"$", "US$", "EUR"}}, cases{
+		`"$1250.50"`: `1250.50`, `"-$5"`: `-5`, `"$ -5"`: `-5`, `"($1,250.50)"`: `-1250.50`, `"$(5)"`: `-5`, `"US$5"`: `5`, `"12,5 EUR"`: `12.5`, `"7"`: `7`,
+		`"$1,250"`: `!decimal_separator`, `"£5"`: `!currency: "£"`, `"$5M"`: `!not a number`, `"$5 - $6"`: `!not a number`,
+	})
+	check(t, schemas.Integer, Options{Currency: []string{"$"}}, cases{`"$5.00"`: `5`, `"$5.50"`: `!whole`})
+}
+
+func TestSerialDates(t *testing.T) {
+	check(t, schemas.Date, Options{}, cases{`"45366"`: `!date_format: excel`, `45366.5`: `!date_format: excel`, `"366"`: `!date_format: excel`})
+	check(t, schemas.Date, Options{DateFormat: "excel"}, cases{
+		`"45366"`: `"2024-03-15"`, `45366.0`: `"2024-03-15"`, `"59"`: `"1900-02-28"`, `"61"`: `"1900-03-01"`, `"20240305"`: `"2024-03-05"`, `"2024-03-05"`: `"2024-03-05"`,
+		`"60"`: `!not a day`, `"0"`: `!not a day`, `"45366.5"`: `!time of day`, `"-1"`: `!not a date`,
+	})
+	check(t, schemas.Timestamp, Options{DateFormat: "excel"}, cases{`"45366,6041666667"`: `"2024-03-15T14:30:00"`, `45366.000005787`: `"2024-03-15T00:00:00.5"`})
+	check(t, schemas.Date, Options{DateFormat: "excel_1904"}, cases{`"43904"`: `"2024-03-15"`})
+}
+
+func TestNullMarkers(t *testing.T) {
+	for _, kind := range []schemas.Type{schemas.Integer, schemas.Number, schemas.Boolean, schemas.Date, schemas.Timestamp, schemas.JSON} {
+		check(t, kind, Options{}, cases{`"\\N"`: `!null_values: ['\N']`, `"NULL"`: `!null_values`, `"n/a"`: `!null_values`})
+		check(t, kind, Options{NullValues: []string{`\N`, "-999"}}, cases{`" \\N"`: `null`, `-999`: `null`, `"NULL"`: `!null_values`})
+	}
+	check(t, schemas.String, Options{NullValues: []string{"NA"}}, cases{`"NA"`: `"NA"`})
+}
+
+func TestNonFiniteJSON(t *testing.T) {
+	check(t, schemas.JSON, Options{}, cases{
+		`"[NaN,-Infinity, inf,null,-1,\"NaN\"]"`: `["NaN","-Infinity","Infinity",null,-1,"NaN"]`, `"{NaN:1}"`: `!not valid JSON`, `"[NaNa]"`: `!not valid JSON`,
+	})
+}
+
 func TestNumbers(t *testing.T) {
 	check(t, schemas.Number, Options{}, cases{
 		`null`: `null`, `" "`: `null`, `1.234`: `1.234`, `" +5 "`: `5`, `"007.50"`: `7.50`, `".5"`: `0.5`, `"5."`: `5`,
@@ -38,7 +74,7 @@ func TestNumbers(t *testing.T) {
 		`"(12.5)"`: `-12.5`, `"12.5-"`: `-12.5`, `"−3"`: `-3`, `"1.234E+05"`: `1.234e5`, `"1,234e-5"`: `1.234e-5`, `"1.234E+00"`: `1.234`,
 		`"2418474.103366277600000001"`: `2418474.103366277600000001`, `"-inf"`: `"-Infinity"`, `"NaN"`: `"NaN"`,
 		`"1,234"`: `!decimal_separator`, `"1.234"`: `!decimal_separator`, `"1,2,3"`: `!"1,2,3" is not a number`,
-		`"12%"`: `!not a number`, `"-"`: `!not a number`, `"."`: `!not a number`, `"1 2"`: `!not a number`, `true`: `!not a number`,
+		`"12%"`: `!not a number`, `"-"`: `!null_values`, `"+"`: `!not a number`, `","`: `!not a number`, `"1 2"`: `!not a number`, `true`: `!not a number`,
 		`"` + strings.Repeat("é", 99) + `"`: `!é…" is not`,
 	})
 	check(t, schemas.Number, Options{DecimalSeparator: ","}, cases{
@@ -49,7 +85,7 @@ func TestNumbers(t *testing.T) {
 	check(t, schemas.Integer, Options{}, cases{
 		`"00042"`: `42`, `"-0"`: `0`, `"1.0"`: `1`, `1e3`: `1000`, `"1.50e2"`: `150`, `"100e-2"`: `1`, `2.000`: `2`, `"-1 000"`: `-1000`,
 		`"18446744073709551616"`: `18446744073709551616`, `1.5`: `!whole`, `"1e-999999"`: `!whole`, `"1e999999"`: `!exponent`,
-		`"1,000"`: `!decimal_separator`, `"NaN"`: `!not a number`,
+		`"1,000"`: `!decimal_separator`, `"NaN"`: `!null_values`,
 	})
 }
 
@@ -96,11 +132,11 @@ func TestOtherTypes(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	for o, want := range map[Options]string{
+	for o, want := range map[*Options]string{
 		{DateFormat: "MM/YYYY"}: "date_format", {DateFormat: "%j"}: "date_format", {DateFormat: "european"}: "date_format",
 		{DecimalSeparator: ";"}: "decimal_separator",
 	} {
-		if _, err := New(schemas.String, o); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(schemas.String, *o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: %v", o, err)
 		}
 	}

@@ -7,16 +7,17 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
 var (
-	errDate      = errors.New("is not a date; write it like 2024-03-25, or set date_format")
+	errDate      = setting.Errorf("date_format", "is not a date; write it like 2024-03-25, or set date_format")
 	errNoSuchDay = errors.New("is not a day of the calendar; correct it, or check date_format")
-	errDayMonth  = errors.New("is ambiguous: the day or the month may come first; set date_format to DD/MM/YYYY or MM/DD/YYYY")
-	errShortYear = errors.New("is ambiguous: it has no four-digit year; set date_format, such as DD/MM/YY")
+	errDayMonth  = setting.Errorf("date_format", "is ambiguous: the day or the month may come first; set date_format to DD/MM/YYYY or MM/DD/YYYY")
+	errShortYear = setting.Errorf("date_format", "is ambiguous: it has no four-digit year; set date_format, such as DD/MM/YY")
 	errHasTime   = errors.New("has a time of day, which a date would lose; make the type timestamp under columns")
-	errCount     = errors.New("is a number, not a date; if it is a spreadsheet's count of days, format its column there as a date; if it counts seconds or milliseconds from 1970, set date_format to unix or unix_ms")
+	errCount     = setting.Errorf("date_format", "is a number, not a date; if it is a spreadsheet's count of days, set date_format: excel; if it counts seconds or milliseconds from 1970, set date_format to unix or unix_ms")
 )
 
 // moment is a date and time as written.
@@ -89,8 +90,16 @@ func (f *dateFormat) parse(text []byte) (moment, error) {
 			return m, nil
 		}
 	}
+	if f.serial {
+		if days, ok := serialOf(text); ok {
+			return f.fromSerial(days)
+		}
+	}
 	s := scanner{text: text, format: f}
 	if err := s.scan(); err != nil {
+		if _, isCount := serialOf(text); isCount {
+			return moment{}, errCount
+		}
 		return moment{}, err
 	}
 	m, err := f.place(s.moment, s.fields)
@@ -99,7 +108,7 @@ func (f *dateFormat) parse(text []byte) (moment, error) {
 	}
 	if m.year < 1 || m.month < 1 || m.month > 12 || m.wallClock().Day() != m.day {
 		if f.order != "" {
-			return m, fmt.Errorf("is not a day of the calendar under date_format %q; correct one or the other", f.text)
+			return m, setting.Errorf("date_format", "is not a day of the calendar under date_format %q; correct one or the other", f.text)
 		}
 		return m, errNoSuchDay
 	}

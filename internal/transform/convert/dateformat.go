@@ -20,6 +20,8 @@ type dateFormat struct {
 	words []string
 	// unit is what a number counts since 1970, or zero if it is no such count.
 	unit time.Duration
+	// serial means that a number counts days, as in a spreadsheet.
+	serial, from1904 bool
 }
 
 var (
@@ -48,6 +50,9 @@ func newDateFormat(text string) (*dateFormat, error) {
 	case text == "unix_ms":
 		f.unit = time.Millisecond
 		return f, nil
+	case text == "excel", text == "excel_1904":
+		f.serial, f.from1904 = true, text == "excel_1904"
+		return f, nil
 	case strings.Contains(text, "%"):
 		letters = strftimeOthers.ReplaceAllString(strftime.Replace(text), " ")
 	case strings.Contains(text, "06"):
@@ -74,7 +79,7 @@ func newDateFormat(text string) (*dateFormat, error) {
 		}
 	}
 	if !slices.Contains([]string{"ymd", "ydm", "dmy", "mdy"}, f.order) || strings.Contains(letters, "%") {
-		return nil, fmt.Errorf("date_format %q must have one year, month and day; write it like DD/MM/YYYY, %%m/%%d/%%Y or 02.01.2006, or as unix or unix_ms", text)
+		return nil, fmt.Errorf("date_format %q must have one year, month and day; write it like DD/MM/YYYY, %%m/%%d/%%Y or 02.01.2006, or as unix, unix_ms or excel", text)
 	}
 	return f, nil
 }

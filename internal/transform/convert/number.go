@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 // maxExponent bounds the zeros that an exponent can add to an integer.
@@ -15,7 +17,7 @@ var (
 	errNumber    = errors.New("is not a number; correct it, or change the type under columns")
 	errFraction  = errors.New("is not a whole number; correct it, or make the type number under columns")
 	errExponent  = fmt.Errorf("has an exponent above %d; make the type number under columns", maxExponent)
-	errAmbiguous = errors.New(`is ambiguous: its separator may mark decimals or thousands; set decimal_separator to "." or ","`)
+	errAmbiguous = setting.Errorf("decimal_separator", `is ambiguous: its separator may mark decimals or thousands; set decimal_separator to "." or ","`)
 )
 
 // decimalPoint is the dataset's decimal separator, or zero if it has none.
@@ -127,7 +129,7 @@ func (p decimalPoint) parse(text []byte, quoted bool) (numeral, error) {
 			return n, nil
 		}
 		if fits(&n, '.') || fits(&n, ',') {
-			return n, fmt.Errorf(`does not fit decimal_separator "%c"; correct one or the other`, p)
+			return n, setting.Errorf("decimal_separator", `does not fit decimal_separator "%c"; correct one or the other`, p)
 		}
 		return n, errNumber
 	}

@@ -4,6 +4,7 @@ package names
 import (
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -12,6 +13,35 @@ import (
 // surrounding spaces.
 func Same(a, b string) bool {
 	return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b))
+}
+
+// Fold returns one spelling for all the names that are the Same, as a map's key.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		least := r
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		return least
+	}, strings.TrimSpace(name))
+}
+
+// Letters is Fold without what joins words: E-Mail and email have the same. But
+// _id is not id, nor q1_1 q11.
+func Letters(name string) string {
+	words := strings.FieldsFunc(Fold(name), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("_-./:()", r) })
+	var letters []byte
+	if strings.HasPrefix(name, "_") {
+		letters = append(letters, '_')
+	}
+	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
+	for i, word := range words {
+		if i > 0 && isDigit(word[0]) && isDigit(letters[len(letters)-1]) {
+			letters = append(letters, '_')
+		}
+		letters = append(letters, word...)
+	}
+	return string(letters)
 }
 
 // Index finds a column: the one spelled exactly so, or else the first that is
@@ -29,29 +59,36 @@ func Index(columns []string, name string) int {
 	return found
 }
 
-// Hint ends a message about an unknown name: `; did you mean "x"?` if a
-// known one is near, and otherwise a list of the first few.
-func Hint(known []string, name string) string {
-	const listed, longest = 12, 200
-	if len(known) == 0 {
-		return ""
-	}
+// Nearest returns the known name that an unknown one was probably meant to be,
+// or "" if none is near.
+func Nearest(known []string, name string) (nearest string) {
+	const longest = 200
 	name = strings.ToLower(strings.TrimSpace(name))
-	nearest, least := "", len(name)/3+2
+	least := len(name)/3 + 2
 	for _, candidate := range known {
 		if len(name) > longest || len(candidate) > longest {
 			continue
 		}
 		lower := strings.ToLower(candidate)
 		distance := levenshtein.ComputeDistance(name, lower)
-		if strings.HasSuffix(lower, "_"+name) || strings.HasPrefix(lower, name+"_") {
+		if strings.HasSuffix(lower, "_"+name) || strings.HasPrefix(lower, name+"_") || Letters(lower) == Letters(name) {
 			distance = min(distance, 1)
 		}
 		if distance < least && distance < len(name) {
 			nearest, least = candidate, distance
 		}
 	}
-	if nearest != "" {
+	return nearest
+}
+
+// Hint ends a message about an unknown name: `; did you mean "x"?` if a
+// known one is near, and otherwise a list of the first few.
+func Hint(known []string, name string) string {
+	const listed = 12
+	if len(known) == 0 {
+		return ""
+	}
+	if nearest := Nearest(known, name); nearest != "" {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	if len(known) > listed {
