@@ -57,8 +57,10 @@ func Fields(batch *destinations.Batch) ([]Field, error) {
 		add(schemas.Column{Name: name})
 	}
 	clear(places)
+	var listed []string
 	for _, column := range batch.Columns {
 		add(column)
+		listed = append(listed, column.Name)
 	}
 	provider := schemas.AppendString(nil, batch.ProviderID)
 	for row, record := range batch.Records {
@@ -70,7 +72,12 @@ func Fields(batch *destinations.Batch) ([]Field, error) {
 			place, known := places[string(name)]
 			if !known {
 				place = len(fields)
-				add(schemas.Column{Name: string(name)})
+				// A record from a file that has gone may spell a column as that file did.
+				if i := names.Index(listed, string(name)); i >= 0 && !hasField(record.Data, listed[i]) {
+					place = len(own) + i
+				} else {
+					add(schemas.Column{Name: string(name)})
+				}
 			}
 			if !IsNull(value) {
 				fields[place].Values[row] = value
@@ -83,6 +90,15 @@ func Fields(batch *destinations.Batch) ([]Field, error) {
 		}
 	}
 	return fields, nil
+}
+
+func hasField(record []byte, name string) bool {
+	for field := range schemas.Fields(record) {
+		if string(field) == name {
+			return true
+		}
+	}
+	return false
 }
 
 // Data leaves out Waybill's own columns, which come first.

@@ -71,6 +71,9 @@ func (r *Row) match(name string) position {
 	return at
 }
 
+// Lacks reports whether the record has no such column, not even a null one.
+func (r *Row) Lacks(slot int) bool { return r.values[slot] == nil }
+
 // Value returns a column's JSON, which is null if the record lacks it.
 func (r *Row) Value(slot int) []byte {
 	if r.values[slot] == nil {

@@ -36,6 +36,8 @@ type Mapper struct {
 	fields []field  // in the order of their names
 	filter *formula // nil keeps every row
 	schema *schemas.RecordSchema
+
+	spelling spelling
 }
 
 // field is a copy of a column, or else a formula.
@@ -81,6 +83,7 @@ func New(spec Spec) (_ *Mapper, err error) {
 			return nil, fmt.Errorf("record_schema: %w", err)
 		}
 	}
+	m.watchSpelling()
 	return m, nil
 }
 
@@ -97,7 +100,9 @@ func (m *Mapper) Keeps(row []byte) (bool, error) {
 	if m.filter == nil {
 		return true, nil
 	}
-	m.row.Read(row)
+	if err := m.read(row); err != nil {
+		return false, err
+	}
 	keeps, err := m.filter.Holds()
 	if err != nil {
 		return false, fmt.Errorf("filter: %w", err)
@@ -111,7 +116,9 @@ func (m *Mapper) Map(dst, row []byte) (_ []byte, err error) {
 	if len(m.fields) == 0 {
 		return append(dst, row...), nil
 	}
-	m.row.Read(row)
+	if err := m.read(row); err != nil {
+		return dst, err
+	}
 	out := dst
 	for i := range m.fields {
 		f := &m.fields[i]

@@ -1,0 +1,75 @@
+package mapping
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/schemas"
+)
+
+// maxRemembered bounds the fields of which it is remembered what they resemble.
+const maxRemembered = 4096
+
+// spelling finds rows that have a column under nearly the name by which it is
+// read, such as E-Mail for email. The column would be null in them, though the
+// value is there.
+type spelling struct {
+	columns []string
+	slots   []int
+	// resembled has the index in columns for each field that was met, or -1.
+	resembled map[string]int
+}
+
+// Reads returns the columns of each mapping, and of the filter.
+func (m *Mapper) Reads() (reads [][]string) {
+	if m.filter != nil {
+		reads = append(reads, m.filter.Columns())
+	}
+	for _, f := range m.fields {
+		if f.formula != nil {
+			reads = append(reads, f.formula.Columns())
+		} else {
+			reads = append(reads, []string{f.column})
+		}
+	}
+	return reads
+}
+
+func (m *Mapper) watchSpelling() {
+	s := &m.spelling
+	s.columns, s.resembled = slices.Concat(m.Reads()...), map[string]int{}
+	for _, column := range s.columns {
+		s.slots = append(s.slots, m.row.Slot(column))
+	}
+}
+
+// read moves to a row, and fails if it has a column under another spelling.
+func (m *Mapper) read(row []byte) error {
+	m.row.Read(row)
+	s := &m.spelling
+	if !slices.ContainsFunc(s.slots, m.row.Lacks) {
+		return nil
+	}
+	for name := range schemas.Fields(row) {
+		i, met := s.resembled[string(name)]
+		if !met {
+			i = s.resembles(string(name))
+		}
+		if i >= 0 && m.row.Lacks(s.slots[i]) {
+			return fmt.Errorf("the row has no column %q; did you mean %q? Read both, as in $env[%[1]q] ?? $env[%[2]q]", s.columns[i], name)
+		}
+	}
+	return nil
+}
+
+func (s *spelling) resembles(name string) int {
+	i, letters := -1, names.Letters(name)
+	if names.Index(s.columns, name) < 0 {
+		i = slices.IndexFunc(s.columns, func(column string) bool { return names.Letters(column) == letters })
+	}
+	if len(s.resembled) < maxRemembered {
+		s.resembled[name] = i
+	}
+	return i
+}
