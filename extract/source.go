@@ -82,6 +82,8 @@ type Description struct {
 	Key []string
 	// Notice is the Result.Notice of a read, as far as it is known before one.
 	Notice string
+	// Hint is as in a Part.
+	Hint error
 }
 
 // Sink takes the rows of one read. It keeps none of the slices it is given.
@@ -113,4 +115,6 @@ type Part struct {
 	// File is the path that errors show, and empty for a database.
 	File    string
 	Columns []schemas.Column
+	// Hint, if not nil, is what may help if the config names another column.
+	Hint error
 }

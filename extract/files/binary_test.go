@@ -3,13 +3,16 @@ package files
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/binary"
 	"math"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/deprecated"
+	meta "github.com/parquet-go/parquet-go/format"
 	"github.com/xuri/excelize/v2"
 
 	"github.com/waybill/waybill/extract/files/internal/format"
@@ -77,6 +80,42 @@ func TestParquetNesting(t *testing.T) {
 	} {
 		expect(t, format.Options{}, "a.parquet", string(parquetOf(t, nestedRows, codec, parquet.MaxRowsPerRowGroup(2))), `id grid tags owner `+
 			`1:[1 [[1,2],[],[3]] {"10":"a","2":"b"} {"emails":["x","y"],"name":"Zoë"}] 2:[2 [] {} null] 3:[3 [[4]] {} {"emails":[],"name":"Al"}]`)
+	}
+}
+
+// framed writes the older LZ4, as Hadoop does or as one bare block.
+type framed struct {
+	compress.Codec
+	hadoop bool
+}
+
+func (framed) CompressionCodec() meta.CompressionCodec { return meta.Lz4 }
+
+func (f framed) Encode(dst, src []byte) ([]byte, error) {
+	block, err := f.Codec.Encode(nil, src)
+	if dst = dst[:0]; f.hadoop {
+		dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(len(src))), uint32(len(block)))
+	}
+	return append(dst, block...), err
+}
+
+// sparing stores nothing for a page without values.
+type sparing struct{ compress.Codec }
+
+func (s sparing) Encode(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst[:0], nil
+	}
+	return s.Codec.Encode(dst, src)
+}
+
+func TestParquetFromOtherWriters(t *testing.T) {
+	type row struct {
+		ID   int32    `parquet:"id"`
+		None *float32 `parquet:"none"`
+	}
+	for _, codec := range []compress.Codec{framed{&parquet.Lz4Raw, true}, framed{&parquet.Lz4Raw, false}, sparing{&parquet.Snappy}, sparing{&parquet.Gzip}} {
+		expect(t, format.Options{}, "a.parquet", string(parquetOf(t, []row{{ID: 7}}, parquet.Compression(codec))), `id none 1:[7 null]`)
 	}
 }
 
@@ -151,6 +190,18 @@ func TestXLSXNumberFormats(t *testing.T) {
 		{"mm:ss.0", 0.5, `"12:00:00"`},
 		{"h:mm", 1.25, `"30:00:00"`},
 		{"h:mm", 45356.5, `"2024-03-05T12:00:00"`},
+		{`00000\-0000`, 20351234, `"02035-1234"`},
+		{`[<=99999]00000;00000\-0000`, 2035, `"02035"`},
+		{`[<=99999]00000;00000\-0000`, 20351234, `"02035-1234"`},
+		{`000-00-0000`, 1234567890, `"1234-56-7890"`},
+		{`"INV-"0000`, 42, `"INV-0042"`},
+		{`0#" "##" "##`, 12345, `"01 23 45"`},
+		{`[$-409]00000_ ;\-0`, 0, `"00000"`},
+		{`00000`, -42, `-42`},
+		{`00" kg"`, 5, `5`},
+		{`"$"00`, 5, `5`},
+		{`#,#00`, 5, `5`},
+		{`00.0`, 5, `5`},
 		{"[h]:mm", 400, `"9600:00:00"`},
 	} {
 		book := excelize.NewFile()
@@ -189,7 +240,8 @@ const sheetRows = `<row><c t="inlineStr"><is><r><t>i</t></r><r><t>_x0064_</t></r
 
 func TestXLSXFromOtherWriters(t *testing.T) {
 	for rows, want := range map[string]string{
-		sheetRows:                                 `id 2:["1904-01-02"]`,
+		sheetRows: `id 2:["1904-01-02"]`,
+		sheetRows + `<row><c t="inlineStr"><v>7</v><is><t>7.</t></is></c></row>`: `id 2:["1904-01-02"] 3:["7."]`,
 		strings.Repeat("<a>", 200):                "!nests too deeply",
 		strings.Repeat("x", 2<<20):                "!longer than 1 MiB",
 		`<row><c r="ZZZZZZZ1"><v>1</v></c></row>`: "!damaged",

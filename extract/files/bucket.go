@@ -37,13 +37,14 @@ func openBucket(ctx context.Context, o Options) (store, error) {
 	return bucketStore{b}, err
 }
 
-func (b bucketStore) list(ctx context.Context, glob string) ([]file, error) {
+func (b bucketStore) list(ctx context.Context, glob string, step func()) ([]file, error) {
 	prefix := glob
 	if wildcard := strings.IndexAny(glob, `*?[{\`); wildcard >= 0 {
 		prefix = glob[:wildcard]
 	}
 	var files []file
 	for o, err := range b.List(ctx, prefix) {
+		step()
 		switch {
 		case err != nil:
 			return nil, err

@@ -3,15 +3,12 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/files/internal/format"
@@ -39,6 +36,13 @@ type Options struct {
 	// Encoding, such as windows-1252, is that of text without a byte-order
 	// mark. Empty is UTF-8.
 	Encoding string
+	// Dialect, if not nil, says more of how CSV files and sheets are written.
+	Dialect *Dialect
+	// RecordsPath leads to the list of rows within a JSON object, as data.items does.
+	RecordsPath string
+	// PathColumns says whether folders such as region=eu give the rows columns.
+	// Nil gives none, and a notice if there are such folders.
+	PathColumns *bool
 
 	Credentials Credentials
 
@@ -48,6 +52,21 @@ type Options struct {
 	// wrote. A local folder is then refused, and only Credentials are used: no
 	// file, variable or identity of the machine.
 	Untrusted bool
+}
+
+// Dialect has the dataset's keys of the same names. One that is not set has its
+// default, and a file that speaks against that is refused or gets a notice.
+type Dialect struct {
+	// Header false names the columns column_1, column_2 and so on.
+	Header *bool
+	// RowNames means that the header has no cell above the first column.
+	RowNames bool
+	// Quote is double, single or none.
+	Quote string
+	// Escape is none, backslash or backslash_in_quotes.
+	Escape string
+	// NullValues are the cells, without quotes round them, that stand for null.
+	NullValues []string
 }
 
 // Credentials are those of a bucket or an SFTP server. A bucket without any
@@ -86,15 +105,29 @@ type source struct {
 
 // New checks the options and returns the source. It does not connect.
 func New(o Options) (extract.Source, error) {
+	s, err := newSource(o)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (o Options) format() format.Options {
+	d := cmp.Or(o.Dialect, &Dialect{})
+	return format.Options{
+		Format: o.Format, Separator: o.Separator, Sheet: o.Sheet, Encoding: o.Encoding, AllowEmpty: o.AllowEmpty,
+		Header: d.Header, RowNames: d.RowNames, Quote: d.Quote, Escape: d.Escape, NullValues: d.NullValues,
+		RecordsPath: o.RecordsPath, PathColumns: o.PathColumns,
+	}
+}
+
+func newSource(o Options) (*source, error) {
 	s := &source{options: o, now: time.Now}
 	var err error
 	if s.glob, err = cleanGlob(o.Glob); err != nil {
 		return nil, err
 	}
-	s.reader, err = format.New(format.Options{
-		Format: o.Format, Separator: o.Separator, Sheet: o.Sheet, Encoding: o.Encoding, AllowEmpty: o.AllowEmpty,
-	})
-	if err != nil {
+	if s.reader, err = format.New(o.format()); err != nil {
 		return nil, err
 	}
 	switch scheme, _, _ := strings.Cut(o.URL, "://"); {
@@ -117,89 +150,4 @@ func New(o Options) (extract.Source, error) {
 		return nil, errors.New("url must be a folder's absolute path, or start with s3://, gs://, azblob:// or sftp://")
 	}
 	return s, nil
-}
-
-func (s *source) Read(ctx context.Context, request extract.Request, sink extract.Sink) (extract.Result, error) {
-	began := s.now()
-	from, err := s.connect(ctx)
-	if err != nil {
-		return extract.Result{}, err
-	}
-	defer from.Close()
-	files, err := s.list(ctx, from)
-	if err != nil {
-		return extract.Result{}, err
-	}
-	next := newToken(s.options, request.Key, files, began)
-	unchanged, err := next.confirms(ctx, request.Token, from)
-	if err != nil {
-		return extract.Result{}, err
-	}
-	for i := 0; i < len(files) && !unchanged; i++ {
-		err := visit(ctx, from, &files[i], next.needsContent(files[i]), func(in format.File) error {
-			return s.reader.Read(ctx, in, request.Key, sink)
-		})
-		if err != nil {
-			return extract.Result{}, err
-		}
-	}
-	return extract.Result{Token: next.String(), Unchanged: unchanged}, nil
-}
-
-// Describe looks at the last file, which has the newest columns.
-func (s *source) Describe(ctx context.Context, request extract.Request) (extract.Description, error) {
-	var description extract.Description
-	from, err := s.connect(ctx)
-	if err != nil {
-		return description, err
-	}
-	defer from.Close()
-	files, err := s.list(ctx, from)
-	for i := len(files) - 1; i >= 0 && err == nil && len(description.Columns) == 0; i-- {
-		err = visit(ctx, from, &files[i], false, func(in format.File) (err error) {
-			description.Columns, err = s.reader.Describe(ctx, in, request.Key)
-			return err
-		})
-	}
-	return description, err
-}
-
-// visit opens a file for use, and fails if it changed meanwhile. With hash, it
-// also sets the file's content hash.
-func visit(ctx context.Context, from store, f *file, hash bool, use func(format.File) error) error {
-	content, err := from.open(ctx, f.name)
-	if err != nil {
-		return fmt.Errorf("%s: %w", f.name, err)
-	}
-	defer content.Close()
-	in := format.File{Name: f.name, Size: f.size, Content: cancellable{ctx, content}}
-	in.At, _ = content.(localFile)
-	hasher := xxh3.New()
-	if hash {
-		in.Content = io.TeeReader(in.Content, hasher)
-	}
-	if err = use(in); err == nil && hash {
-		_, err = io.Copy(io.Discard, in.Content)
-		f.content = hasher.Sum128()
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	// A change also explains whatever else went wrong.
-	if err = errors.Join(from.verify(*f), err); err != nil {
-		return fmt.Errorf("%s: %w", f.name, err)
-	}
-	return nil
-}
-
-type cancellable struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.Reader.Read(p)
 }

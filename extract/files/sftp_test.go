@@ -187,7 +187,7 @@ func (l locked) ReadDir(name string) ([]fs.DirEntry, error) {
 
 func TestUnreadableFolder(t *testing.T) {
 	walk := tree{locked{fstest.MapFS{"locked/a.csv": {}}}, func(string) (file, fs.FileMode, error) { return file{}, fs.ModeDir, nil }}
-	if _, err := walk.list(t.Context(), "**/*.csv"); !errors.Is(err, fs.ErrPermission) {
+	if _, err := walk.list(t.Context(), "**/*.csv", func() {}); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zeebo/xxh3"
+
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 const maxFiles = 500_000
@@ -22,8 +24,8 @@ var errTooManyFiles = fmt.Errorf("more than %d files match; narrow the glob", ma
 // source's URL, with slashes.
 type store interface {
 	// list returns the files that match, in any order, or fails if it cannot
-	// be sure that it saw them all.
-	list(ctx context.Context, glob string) ([]file, error)
+	// be sure that it saw them all. It calls step as it gets on.
+	list(ctx context.Context, glob string, step func()) ([]file, error)
 	open(ctx context.Context, name string) (io.ReadCloser, error)
 	// verify fails if what was read of a file may be a mix of two versions.
 	verify(f file) error
@@ -42,12 +44,12 @@ type file struct {
 }
 
 func (s *source) list(ctx context.Context, from store) ([]file, error) {
-	files, err := from.list(ctx, s.glob)
+	files, err := from.list(ctx, s.glob, func() {})
 	if err != nil {
 		return nil, fmt.Errorf("list the files of %q: %w", s.glob, err)
 	}
 	if len(files) == 0 && !s.options.AllowEmpty {
-		return nil, fmt.Errorf("no file matches %q; check the glob and the source's url, or set allow_empty: true", s.glob)
+		return nil, setting.Errorf("glob", "no file matches %q; check the glob and the source's url, or set allow_empty: true", s.glob)
 	}
 	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.name, b.name) })
 	files = slices.CompactFunc(files, func(a, b file) bool { return a.name == b.name })
@@ -68,21 +70,4 @@ func cleanGlob(glob string) (string, error) {
 		return "", fmt.Errorf(`glob %q has an unclosed bracket or brace; write \[ or \{ for the character itself`, glob)
 	}
 	return clean, nil
-}
-
-// concealed reports whether a path has a hidden or lock file's name in it
-// that only a wildcard matched.
-func concealed(glob, name string) bool {
-	for part := range strings.SplitSeq(name, "/") {
-		if !strings.HasPrefix(part, ".") && !strings.HasPrefix(part, "~$") {
-			continue
-		}
-		asked := slices.ContainsFunc(strings.Split(glob, "/"), func(pattern string) bool {
-			return strings.HasPrefix(pattern, part[:1]) && doublestar.MatchUnvalidated(pattern, part)
-		})
-		if !asked {
-			return true
-		}
-	}
-	return false
 }

@@ -104,7 +104,7 @@ var jsonCases = map[string]string{
 	"{\"id\": 12345678901234567890, \"a\": 1.10}\r\n\r\n{oops\n[]\n{\"id\":2}": `1:{"a":1.10,"id":12345678901234567890} 3:failed 4:failed 5:{"id":2}`,
 	"\ufeff[\n {\"id\": \"]\\\"\"},\n 5,\n {\"id\": [{}]}\n]\n":                `2:{"id":"]\""} 3:failed 4:{"id":[{}]}`,
 	"{\n\"id\": 1\n}\n{\n\"id\": 2\n}":                                         `1:{"id":1} 4:{"id":2}`,
-	`{"count":1,"data":[{"ID":1}]}`:                                            `1:failed`,
+	`{"count":1,"data":[{"ID":1}]}`:                                            `!set records_path: data`,
 	`{"id":1,"items":[{"id":2}]}`:                                              `1:{"id":1,"items":[{"id":2}]}`,
 	"[]":                                                                       ``,
 	"{\"id\":1}\n{\"id\":":                                                     `!line 2: the JSON is not complete`,
@@ -174,8 +174,8 @@ func TestDescribeWithoutAKey(t *testing.T) {
 		{"a.csv", "sku\n1\n", "[{sku string}]"},
 		{"a.jsonl", `{"a":1,"b":null}` + "\n" + `{"a":1.5,"b":true,"c":[]}`, "[{a number} {b boolean} {c json}]"},
 	} {
-		if columns, err := reader.Describe(t.Context(), inMemory(c[0], c[1]), nil); fmt.Sprint(columns) != c[2] || err != nil {
-			t.Errorf("%q: %v, %v", c[1], columns, err)
+		if described, err := reader.Describe(t.Context(), inMemory(c[0], c[1]), nil); fmt.Sprint(described.Columns) != c[2] || err != nil {
+			t.Errorf("%q: %v, %v", c[1], described, err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/files/internal/format"
 )
 
@@ -24,9 +25,13 @@ type token struct {
 	files  []file
 }
 
-func newToken(o Options, key []string, files []file, now time.Time) token {
+func newToken(o Options, request extract.Request, files []file, now time.Time) token {
 	h := xxh3.New()
-	fmt.Fprintf(h, "%q %q\n", []string{o.Format, o.Separator, o.Sheet, o.Encoding}, key)
+	fmt.Fprintf(h, "%q %q\n", []string{o.Format, o.Separator, o.Sheet, o.Encoding}, request.Key)
+	// What is not set leaves the token as it was before those options existed.
+	if further := o.format().Further(request.Named); further != "" {
+		fmt.Fprintln(h, further)
+	}
 	for _, f := range files {
 		fmt.Fprintf(h, "%q %d %q\n", f.name, f.size, f.version)
 	}

@@ -20,7 +20,7 @@ type tree struct {
 	stat func(name string) (file, fs.FileMode, error)
 }
 
-func (t tree) list(ctx context.Context, glob string) ([]file, error) {
+func (t tree) list(ctx context.Context, glob string, step func()) ([]file, error) {
 	// A missing folder may be a missing mount, which is not an empty dataset.
 	if _, mode, err := t.stat("."); err != nil {
 		return nil, fmt.Errorf("%w; check the source's url", err)
@@ -28,7 +28,8 @@ func (t tree) list(ctx context.Context, glob string) ([]file, error) {
 		return nil, errors.New("the source's url is a file; give its folder there, and its name as the dataset's glob")
 	}
 	var files []file
-	err := doublestar.GlobWalk(visible{ctx, t.fs, glob}, glob, func(name string, _ fs.DirEntry) error {
+	err := doublestar.GlobWalk(visible{ctx, t.fs, glob, step}, glob, func(name string, _ fs.DirEntry) error {
+		step()
 		f, mode, err := t.stat(name)
 		switch {
 		case err != nil, mode.IsDir():
@@ -57,6 +58,7 @@ type visible struct {
 	ctx context.Context
 	fs.FS
 	glob string
+	step func()
 }
 
 func (v visible) Stat(name string) (fs.FileInfo, error) { return fs.Stat(v.FS, name) }
@@ -65,6 +67,12 @@ func (v visible) ReadDir(name string) ([]fs.DirEntry, error) {
 	if err := v.ctx.Err(); err != nil {
 		return nil, err
 	}
+	v.step()
 	entries, err := fs.ReadDir(v.FS, name)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return concealed(v.glob, path.Base(e.Name())) }), err
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+		if e.IsDir() {
+			return concealed(v.glob, path.Base(e.Name())+"/")
+		}
+		return concealed(v.glob, path.Base(e.Name()))
+	}), err
 }

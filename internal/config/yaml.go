@@ -103,7 +103,8 @@ func (l *loader) build(n *node, from *yaml.Node, depth int) {
 			}
 		}
 	default:
-		if from.ShortTag() != "!!null" {
+		// NULL is the commonest of null_values, and nobody means YAML's null there.
+		if from.ShortTag() != "!!null" || from.Value != "" && strings.HasSuffix(n.path(), ".null_values") {
 			n.shape, n.written, n.quoted = scalar, from.Value, from.Style != 0
 			l.expand(n)
 		}

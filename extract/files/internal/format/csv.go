@@ -1,9 +1,7 @@
 package format
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 
@@ -12,26 +10,20 @@ import (
 	"github.com/waybill/waybill/schemas"
 )
 
-// readCSV reads delimited text whose separator is one of those given.
-func readCSV(name string, t *text, separators []byte, key []string, sink extract.Sink) error {
-	if n, _ := firstLine(t.rest, true); n < len(`"sep=;"`)+3 {
-		// Excel's own way to name the separator.
-		line := bytes.Trim(t.rest[:n], "\"\r\n")
-		if len(line) == 5 && bytes.EqualFold(line[:4], []byte("sep=")) && isSeparator(line[4]) {
-			if len(separators) > 1 {
-				separators = []byte{line[4]}
-			}
-			t.rest, t.line = t.rest[n:], 2
-		}
-	}
-	s, h, err := findSeparator(t, separators, key)
+func (r *Reader) readCSV(f File, t *text, k kind, key []string, sink extract.Sink) error {
+	found, err := r.findSeparator(t, r.separators(t, k), key)
 	if err != nil {
 		return err
 	}
-	table, err := h.begin(name, key, schemas.String, sink, "check primary_key_column and separator")
+	h, err := r.layout.settle(found.header, key, f)
 	if err != nil {
 		return err
 	}
+	table, err := h.begin(f.Name, key, schemas.String, sink, "check primary_key_column and separator")
+	if err != nil {
+		return err
+	}
+	s := newCSVScanner(t, found.dialect)
 	s.padded = h.padded()
 	width, skipped := h.width(), 0
 	var out []byte
@@ -43,6 +35,11 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 		}
 		if s.start <= h.line {
 			continue
+		}
+		if s.quoteUnsaid && s.quoted && s.malformed == nil && s.spansLines() {
+			if err := s.swallowed(h, table.keyPlace); err != nil {
+				return err
+			}
 		}
 		again, err := table.isHeader(s.start, s.cells)
 		if err != nil {
@@ -60,7 +57,7 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 			return fmt.Errorf("line %d: the file ends after %d of %d cells, so it may be cut short; export it again, or remove that line", s.start, n, table.reach)
 		case n < table.reach, n > width:
 			// Even an empty extra cell may mean that the others have shifted.
-			cause = fmt.Errorf("the line has %d cells and the header %d; put quotes round any cell with %q in it, and give every column a cell", n, len(h.cells), s.separator)
+			cause = s.miscounted(s.row, n, len(h.cells))
 		default:
 			cause = cmp.Or(table.stray(s.cells), checkEscapedSize(s.cells))
 		}
@@ -76,6 +73,10 @@ func readCSV(name string, t *text, separators []byte, key []string, sink extract
 			if cell := s.cells[place]; len(cell) == 0 {
 				table.values[i] = null
 			} else {
+				if string(cell) == `\N` && s.nullsUnsaid {
+					s.nullsUnsaid = false
+					f.notice(errNullText)
+				}
 				start := len(out)
 				out = schemas.AppendString(out, cell)
 				table.values[i] = out[start:len(out):len(out)]
@@ -108,70 +109,4 @@ func checkEscapedSize(cells [][]byte) error {
 		return run.Errorf(run.BlameSource, run.CodeTooLarge, "the row has %d bytes as JSON, and the limit is %d", size, extract.MaxRecordBytes)
 	}
 	return nil
-}
-
-// findSeparator tries each separator on the start of the text.
-func findSeparator(t *text, separators []byte, key []string) (*csvScanner, header, error) {
-	for {
-		var (
-			best      header
-			separator byte
-			first     error
-			enough    = true
-		)
-		for _, candidate := range separators {
-			rows, all, err := sampleCSV(*t, candidate)
-			if first == nil {
-				first = err
-			}
-			enough = enough && all
-			if h := findHeader(rows, key); h.beats(best) {
-				best, separator = h, candidate
-			}
-		}
-		// A very wide header, and a few rows after it, must be in the sample.
-		if !enough && len(best.below) < 2 && len(t.rest) < maxRowBytes/4 || !enough && best.cells == nil {
-			if err := t.more(); err != nil {
-				return nil, best, err
-			}
-			continue
-		}
-		switch {
-		case errors.Is(first, errEncoding) && !best.hasKey, first != nil && best.cells == nil:
-			return nil, best, first
-		case best.cells == nil:
-			return nil, best, errEmpty
-		}
-		return newCSVScanner(t, separator), best, nil
-	}
-}
-
-var errSampleEnds = errors.New("the sample ends")
-
-type noMore struct{}
-
-func (noMore) Read([]byte) (int, error) { return 0, errSampleEnds }
-
-// sampleCSV returns the first rows that are not blank. All is false if the
-// text at hand has fewer than the file. The error is the first that it met.
-func sampleCSV(t text, separator byte) (rows []sampleRow, all bool, first error) {
-	// A copy, so that the scanner's attempt to read on moves nothing.
-	t.from, t.buffer = noMore{}, bytes.Clone(t.rest)
-	t.rest, t.buffer = t.buffer, append(t.buffer, 0)
-	s := newCSVScanner(&t, separator)
-	for len(rows) < sampleRows {
-		switch err := s.next(); {
-		case errors.Is(err, errSampleEnds):
-			return rows, false, first
-		case errors.Is(err, io.EOF):
-			return rows, true, first
-		case err != nil:
-			return rows, true, err
-		case s.malformed != nil && first == nil:
-			first = fmt.Errorf("line %d: %w", s.start, s.malformed)
-		case !blank(s.cells):
-			rows = append(rows, newSampleRow(s.start, s.cells))
-		}
-	}
-	return rows, true, first
 }

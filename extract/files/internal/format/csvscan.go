@@ -6,38 +6,40 @@ import (
 	"fmt"
 	"io"
 	"unicode/utf8"
+
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 var (
-	errAfterQuote = errors.New(`a quoted cell is followed by other text; close the quote, or write a quote inside a cell as ""`)
-	errOpenQuote  = errors.New("a quote is never closed, so the file may be cut short; close it, or export the file again")
+	errAfterQuote = errors.New("a quoted cell is followed by other text")
+	errOpenQuote  = errors.New("a quote is never closed, so the file may be cut short")
 )
-
-func isSeparator(c byte) bool {
-	return c != 0 && c < utf8.RuneSelf && c != '"' && c != '\r' && c != '\n'
-}
 
 // csvScanner splits text into rows of cells. Unlike encoding/csv, it knows CR
 // as a line end, keeps CRLF inside quotes, bounds a row, recovers from a stray
 // quote at the next line, and does not allocate.
 type csvScanner struct {
 	*text
-	separator byte
-	stops     [256]bool // the bytes that end a cell without quotes
+	dialect
+	stops [256]bool // the bytes that end a cell without quotes
 	// padded means that a space follows each separator, and is not data.
 	padded bool
+	// hasLF means that a CR alone need not end a line.
+	hasLF bool
 
 	// The last row. Its cells are valid until the next.
 	cells     [][]byte
-	start     int   // its first line
-	malformed error // if not nil, there are no cells
-	ended     bool  // a line end followed it
+	row       []byte // as written
+	quoted    bool   // it has a cell in quotes
+	start     int    // its first line
+	malformed error  // if not nil, there are no cells
+	ended     bool   // a line end followed it
 	unquoted  []byte
 }
 
-func newCSVScanner(t *text, separator byte) *csvScanner {
-	s := &csvScanner{text: t, separator: separator}
-	s.stops[separator], s.stops['\n'], s.stops['\r'] = true, true, true
+func newCSVScanner(t *text, d dialect) *csvScanner {
+	s := &csvScanner{text: t, dialect: d, hasLF: bytes.IndexByte(t.rest, '\n') >= 0}
+	s.stops[d.separator], s.stops['\n'], s.stops['\r'] = true, true, true
 	return s
 }
 
@@ -51,8 +53,12 @@ func (s *csvScanner) next() error {
 		}
 		n, quoted := s.split()
 		if s.malformed != nil {
-			if errors.Is(s.malformed, errOpenQuote) {
-				return fmt.Errorf("line %d: %w", s.line, errOpenQuote)
+			isOpen := errors.Is(s.malformed, errOpenQuote)
+			if isOpen || errors.Is(s.malformed, errAfterQuote) {
+				s.malformed = s.misquoted(s.malformed.Error(), s.row, s.line == 1)
+			}
+			if isOpen {
+				return fmt.Errorf("line %d: %w", s.line, s.malformed)
 			}
 			// The lines that a stray quote swallowed may be good rows.
 			var ok bool
@@ -62,7 +68,10 @@ func (s *csvScanner) next() error {
 			s.cells = s.cells[:0]
 		}
 		if n == 0 {
-			if err := s.more(); err != nil {
+			err := s.more()
+			if errors.Is(err, errLongRow) && quoted {
+				return setting.Errorf("quote", "%w; or, if quotes are plain text in this file, set quote: none", err)
+			} else if err != nil {
 				return err
 			}
 			continue
@@ -72,7 +81,8 @@ func (s *csvScanner) next() error {
 			return fmt.Errorf("line %d: %w", s.line, errEncoding)
 		}
 		s.start, s.rest, s.ended = s.line, s.rest[n:], row[n-1] == '\n' || row[n-1] == '\r'
-		if quoted {
+		s.row, s.quoted = row, quoted
+		if quoted || s.escape == escapeAnywhere {
 			s.line += lineEnds(row)
 		} else {
 			s.line++
@@ -91,26 +101,33 @@ func (s *csvScanner) split() (n int, quoted bool) {
 			return 0, quoted
 		}
 		start := i
-		if i = s.skipSpaces(i); i < len(data) && data[i] == '"' {
+		if i = s.skipSpaces(i); i < len(data) && data[i] == s.quote && s.quote != 0 {
 			quoted = true
 			if i = s.quotedCell(i + 1); i < 0 {
 				if s.complete {
-					s.malformed = errOpenQuote
+					s.malformed, s.row = errOpenQuote, data
 				}
 				return 0, true
 			}
 			if i = s.skipSpaces(i); i < len(data) && !s.stops[data[i]] {
-				s.malformed = errAfterQuote
+				s.malformed, s.row = errAfterQuote, data[:i+1]
 				return 0, true
 			}
 		} else {
 			if s.padded && i > start && len(s.cells) > 0 {
 				start++
 			}
-			for i < len(data) && !s.stops[data[i]] {
-				i++
+			if s.escape == escapeAnywhere {
+				i = s.escapedCell(start)
+			} else {
+				for i < len(data) && !s.stops[data[i]] {
+					i++
+				}
+				if len(s.nulls) > 0 && s.isNull(data[start:i]) {
+					start = i
+				}
+				s.cells = append(s.cells, data[start:i])
 			}
-			s.cells = append(s.cells, data[start:i])
 		}
 		switch {
 		case i < len(data) && data[i] == s.separator:
@@ -139,14 +156,17 @@ func (s *csvScanner) skipSpaces(i int) int {
 // quotedCell adds the cell whose content starts at rest[i]. It returns the
 // index after the closing quote, or -1 if there is none.
 func (s *csvScanner) quotedCell(i int) int {
+	if s.escape != noEscape {
+		return s.escapedQuotedCell(i)
+	}
 	data, first := s.rest, len(s.unquoted)
 	for {
-		n := bytes.IndexByte(data[i:], '"')
+		n := bytes.IndexByte(data[i:], s.quote)
 		if n < 0 {
 			return -1
 		}
 		end := i + n
-		if end+1 < len(data) && data[end+1] == '"' {
+		if end+1 < len(data) && data[end+1] == s.quote {
 			s.unquoted, i = append(s.unquoted, data[i:end+1]...), end+2
 			continue
 		}

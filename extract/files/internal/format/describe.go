@@ -14,15 +14,15 @@ var errDescribed = errors.New("enough was read")
 
 // Describe returns a file's columns: for JSON, the fields of its first rows.
 // If the key is empty or not found, the header is a best guess.
-func (r *Reader) Describe(ctx context.Context, f File, key []string) ([]schemas.Column, error) {
+func (r *Reader) Describe(ctx context.Context, f File, key []string) (extract.Description, error) {
 	d := describer{places: map[string]int{}}
 	if err := r.Read(ctx, f, key, &d); err != nil && !errors.Is(err, errDescribed) {
-		return nil, err
+		return extract.Description{}, err
 	}
 	if len(d.columns) == 0 {
-		return nil, d.failure
+		return extract.Description{}, d.failure
 	}
-	return d.columns, nil
+	return extract.Description{Columns: d.columns, Hint: d.hint}, nil
 }
 
 type describer struct {
@@ -30,6 +30,7 @@ type describer struct {
 	places  map[string]int
 	rows    int
 	failure error
+	hint    error
 }
 
 func (*describer) Clock(time.Time) {}
@@ -37,7 +38,7 @@ func (*describer) Clock(time.Time) {}
 func (*describer) Row(int, [][]byte) error { return errDescribed }
 
 func (d *describer) Begin(part extract.Part) error {
-	if d.columns = part.Columns; len(d.columns) > 0 {
+	if d.columns, d.hint = part.Columns, part.Hint; len(d.columns) > 0 {
 		return errDescribed
 	}
 	return nil

@@ -2,7 +2,9 @@
 package format
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 const (
@@ -26,8 +30,8 @@ const (
 )
 
 var (
-	errEmpty          = errors.New("is empty; remove it, or set allow_empty: true if it stands for no rows")
-	errTooManyColumns = fmt.Errorf("has more than %d columns; check separator and format", maxColumns)
+	errEmpty          = setting.Errorf("allow_empty", "is empty; remove it, or set allow_empty: true if it stands for no rows")
+	errTooManyColumns = fmt.Errorf("has more than %d columns, which is the limit; leave some out, or check separator and format", maxColumns)
 )
 
 type kind int
@@ -48,19 +52,40 @@ var kinds = map[string]kind{
 	"parquet": parquetKind, "pq": parquetKind, "xlsx": xlsxKind, "xlsm": xlsxKind,
 }
 
-// Options are the dataset's keys of the same names.
+// Options are the dataset's keys of the same names. Nil is a key that is not set.
 type Options struct {
-	Format, Separator, Sheet, Encoding string
-	AllowEmpty                         bool
+	Format, Separator, Sheet, Encoding, Quote, Escape, RecordsPath string
+	AllowEmpty, RowNames                                           bool
+	Header, PathColumns                                            *bool
+	NullValues                                                     []string
+}
+
+// Further describes what else than Format, Separator, Sheet and Encoding decides
+// the rows of a file, given the columns that are named. It is empty if nothing does.
+func (o Options) Further(named []string) string {
+	describe := func(o Options, named []string) string {
+		text, _ := json.Marshal([]any{ // These always encode.
+			o.Quote, o.Escape, o.RecordsPath, o.RowNames, o.Header, o.PathColumns, o.NullValues,
+			names.Index(named, fileColumn) >= 0, names.Index(named, lineColumn) >= 0,
+		})
+		return string(text)
+	}
+	if text := describe(o, named); text != describe(Options{}, nil) {
+		return text
+	}
+	return ""
 }
 
 // Reader reads files as the options say. It is safe for concurrent use.
 type Reader struct {
-	kind       kind // zero goes by the file's name
-	separator  byte // zero is found from the header
-	sheet      string
-	encoding   encoding.Encoding // nil is UTF-8
-	allowEmpty bool
+	kind        kind // zero goes by the file's name
+	dialect     dialect
+	layout      layout
+	sheet       string
+	recordsPath string
+	encoding    encoding.Encoding // nil is UTF-8
+	allowEmpty  bool
+	pathColumns *bool
 }
 
 // File is the content to read.
@@ -70,22 +95,32 @@ type File struct {
 	// At, if not nil, has the same Size bytes, and spares a temporary copy.
 	At   io.ReaderAt
 	Size int64
+	// Named lists the columns that the config names beside the key.
+	Named []string
+	// Notice, if not nil, is told of signs that the dataset lacks a setting.
+	Notice func(advice error)
+}
+
+func (f File) notice(advice error) {
+	if f.Notice != nil {
+		f.Notice(advice)
+	}
 }
 
 // New checks the options.
-func New(o Options) (*Reader, error) {
-	r := &Reader{kind: kinds[strings.ToLower(o.Format)], sheet: o.Sheet, allowEmpty: o.AllowEmpty}
+func New(o Options) (_ *Reader, err error) {
+	r := &Reader{
+		kind: kinds[strings.ToLower(o.Format)], layout: layout{o.Header, o.RowNames}, sheet: o.Sheet,
+		allowEmpty: o.AllowEmpty, pathColumns: o.PathColumns,
+	}
 	if o.Format != "" && r.kind == 0 {
 		return nil, fmt.Errorf("format is %q; write csv, tsv, jsonl, json, parquet or xlsx", o.Format)
 	}
-	switch {
-	case o.Separator == "":
-	case o.Separator == `\t`, strings.EqualFold(o.Separator, "tab"):
-		r.separator = '\t'
-	case len(o.Separator) == 1 && isSeparator(o.Separator[0]):
-		r.separator = o.Separator[0]
-	default:
-		return nil, fmt.Errorf(`separator is %q; write one ASCII character such as ";", or tab`, o.Separator)
+	if r.dialect, err = newDialect(o); err != nil {
+		return nil, err
+	}
+	if r.recordsPath, err = cleanRecordsPath(o.RecordsPath); err != nil {
+		return nil, err
 	}
 	if o.Encoding != "" {
 		e, err := htmlindex.Get(strings.Replace(strings.ToLower(o.Encoding), "latin-", "latin", 1))
@@ -109,17 +144,23 @@ func (r *Reader) Read(ctx context.Context, f File, key []string, sink extract.Si
 	return err
 }
 
-func (r *Reader) read(ctx context.Context, f File, key []string, sink extract.Sink) error {
-	k := r.kind
-	if k == 0 {
-		name := strings.ToLower(f.Name)
-		for _, compressed := range []string{".gz", ".gzip", ".zst", ".zstd"} {
-			name = strings.TrimSuffix(name, compressed)
-		}
-		if k = kinds[strings.TrimPrefix(path.Ext(name), ".")]; k == 0 {
-			return errors.New("its name does not tell its format; set format to csv, jsonl, json, parquet or xlsx, or narrow the glob")
-		}
+func (r *Reader) kindOf(f File) (kind, error) {
+	name := strings.ToLower(f.Name)
+	for _, compressed := range []string{".gz", ".gzip", ".zst", ".zstd"} {
+		name = strings.TrimSuffix(name, compressed)
 	}
+	if k := cmp.Or(r.kind, kinds[strings.TrimPrefix(path.Ext(name), ".")]); k != 0 {
+		return k, nil
+	}
+	return 0, setting.Errorf("format", "its name does not tell its format; set format to csv, jsonl, json, parquet or xlsx, or narrow the glob")
+}
+
+func (r *Reader) read(ctx context.Context, f File, key []string, sink extract.Sink) error {
+	k, err := r.kindOf(f)
+	if err != nil {
+		return err
+	}
+	sink, key = r.withOrigin(f, key, sink)
 	f, release, err := decompress(f)
 	if err != nil {
 		return err
@@ -134,20 +175,14 @@ func (r *Reader) read(ctx context.Context, f File, key []string, sink extract.Si
 		if k == parquetKind {
 			return readParquet(ctx, f, sink)
 		}
-		return readXLSX(ctx, f, r.sheet, key, sink)
+		return r.readXLSX(ctx, f, key, sink)
 	}
 	text, err := newText(f.Content, r.encoding)
 	if err != nil {
 		return err
 	}
-	switch {
-	case k == jsonKind, k == jsonlKind:
-		return readJSON(f.Name, text, k == jsonlKind, key, sink)
-	case r.separator != 0:
-		return readCSV(f.Name, text, []byte{r.separator}, key, sink)
-	case k == tsvKind:
-		return readCSV(f.Name, text, []byte("\t,;|"), key, sink)
-	default:
-		return readCSV(f.Name, text, []byte(",;\t|"), key, sink)
+	if k == jsonKind || k == jsonlKind {
+		return readJSON(f.Name, text, r.recordsPath, k == jsonlKind, key, sink)
 	}
+	return r.readCSV(f, text, k, key, sink)
 }

@@ -18,6 +18,8 @@ type sampleRow struct {
 	cells  []string
 	filled int // cells that are not blank
 	reach  int // cells up to the last of those
+	// A row needsQuotes if it has a separator or a doubled quote inside them.
+	quoted, needsQuotes bool
 }
 
 func newSampleRow(line int, cells [][]byte) sampleRow {
@@ -40,12 +42,12 @@ func (r sampleRow) hasAll(columns []string) bool {
 func (r sampleRow) resembles(header sampleRow) bool {
 	unseen := map[string]bool{}
 	for _, cell := range header.cells {
-		unseen[strings.ToLower(strings.TrimSpace(cell))] = true
+		unseen[names.Fold(cell)] = true
 	}
 	delete(unseen, "")
 	all := len(unseen)
 	for _, cell := range r.cells {
-		delete(unseen, strings.ToLower(strings.TrimSpace(cell)))
+		delete(unseen, names.Fold(cell))
 	}
 	shared := all - len(unseen)
 	return shared >= 2 && shared > len(unseen)
@@ -64,8 +66,13 @@ func blank(cells [][]byte) bool {
 // no cells if there are no rows.
 type header struct {
 	sampleRow
+	above  int // rows that are not blank
 	below  []sampleRow
 	hasKey bool
+	// absent means that the file has none, and the cells are made up.
+	absent bool
+	// delimited tells text from a sheet.
+	delimited bool
 }
 
 // findHeader returns the row that has the key's columns, or else a guess.
@@ -77,7 +84,7 @@ func findHeader(rows []sampleRow, key []string) header {
 		}
 		// A title may mention the key too, but is narrower than the header.
 		if !h.hasKey || h.filled < row.filled && !tableFollows(h, row) {
-			h = header{row, rows[i+1:], true}
+			h = header{sampleRow: row, above: i, below: rows[i+1:], hasKey: true}
 		}
 	}
 	if h.hasKey {
@@ -90,8 +97,10 @@ func findHeader(rows []sampleRow, key []string) header {
 	}
 	slices.Sort(filled)
 	for i, row := range rows {
-		if usual := filled[len(rows)/2]; row.filled >= usual || row.filled > 2 && row.filled == usual-1 {
-			return header{row, rows[i+1:], false}
+		// Data frames are written with no name above their index.
+		usual, indexed := filled[len(rows)/2], !row.has(0) && row.reach == row.filled+1
+		if row.filled >= usual || row.filled == usual-1 && (row.filled > 2 || indexed && rows[len(rows)/2].has(0)) {
+			return header{sampleRow: row, above: i, below: rows[i+1:]}
 		}
 	}
 	return h

@@ -8,7 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -20,13 +22,14 @@ type jsonReader struct {
 	*text
 	sink extract.Sink
 	out  []byte
+	rows int
 	// key is nil once the first object has been read.
 	key []string
 }
 
 // readJSON reads an array of objects, one object on each line, or objects
 // that follow one another. The first line tells which.
-func readJSON(name string, t *text, expectLines bool, key []string, sink extract.Sink) error {
+func readJSON(name string, t *text, recordsPath string, expectLines bool, key []string, sink extract.Sink) error {
 	r := jsonReader{text: t, sink: sink, key: key}
 	first, err := r.peek()
 	if err != nil {
@@ -39,15 +42,29 @@ func readJSON(name string, t *text, expectLines bool, key []string, sink extract
 		return err
 	}
 	n, _ := firstLine(r.rest, true)
-	switch line := bytes.TrimSpace(r.rest[:n]); {
+	line := bytes.TrimSpace(r.rest[:n])
+	byLine := recordsPath == "" && first != '[' && (expectLines && string(line) != "{" || isJSON(line))
+	if o, ok := sink.(*origin); ok {
+		o.counted = !byLine
+	}
+	switch {
+	case recordsPath != "":
+		r.key = nil
+		return r.envelopes(recordsPath)
 	case first == '[':
 		return r.array()
-	case expectLines && string(line) != "{", json.Valid(line):
-		return r.lines()
+	case byLine:
+		err = r.lines()
 	default:
-		return r.sequence()
+		err = r.sequence()
 	}
+	if r.rows == 0 {
+		return mayBeEnvelope(err)
+	}
+	return err
 }
+
+func isJSON(text []byte) bool { return json.Valid(text) || json.Valid(convert.QuoteNonFinite(text)) }
 
 // peek skips white space and returns the next byte; at the end, rest is empty.
 func (r *jsonReader) peek() (byte, error) {
@@ -84,7 +101,7 @@ func (r *jsonReader) lines() error {
 			}
 			continue
 		}
-		if last := r.rest[n-1]; last != '\n' && last != '\r' && utf8.Valid(r.rest[:n]) && !json.Valid(r.rest[:n]) {
+		if last := r.rest[n-1]; last != '\n' && last != '\r' && utf8.Valid(r.rest[:n]) && !isJSON(r.rest[:n]) {
 			return r.cut()
 		}
 		if err := r.row(n); err != nil {
@@ -108,20 +125,35 @@ func (r *jsonReader) sequence() error {
 	}
 }
 
+// within is peek inside a value, where the file may not end.
+func (r *jsonReader) within() (byte, error) {
+	next, err := r.peek()
+	if err == nil && len(r.rest) == 0 {
+		err = r.cut()
+	}
+	return next, err
+}
+
 func (r *jsonReader) array() error {
+	if err := r.list(r.value); err != nil {
+		return err
+	}
+	if _, err := r.peek(); err != nil || len(r.rest) == 0 {
+		return err
+	}
+	return r.unexpected("the end of the file")
+}
+
+// list reads the array that rest starts with, calling element at each of its values.
+func (r *jsonReader) list(element func() error) error {
 	r.advance(1)
 	for afterValue := false; ; afterValue = !afterValue {
-		switch next, err := r.peek(); {
+		switch next, err := r.within(); {
 		case err != nil:
 			return err
-		case len(r.rest) == 0:
-			return r.cut()
 		case next == ']':
 			r.advance(1)
-			if _, err := r.peek(); err != nil || len(r.rest) == 0 {
-				return err
-			}
-			return r.unexpected("the end of the file")
+			return nil
 		case afterValue && next == ',':
 			r.advance(1)
 		case afterValue:
@@ -129,7 +161,7 @@ func (r *jsonReader) array() error {
 		case next == ',', next == '}':
 			return r.unexpected("an object")
 		default:
-			if err := r.value(); err != nil {
+			if err := element(); err != nil {
 				return err
 			}
 		}
@@ -138,15 +170,24 @@ func (r *jsonReader) array() error {
 
 // value gives the sink the value that rest starts with.
 func (r *jsonReader) value() error {
+	n, err := r.measure(valueLength)
+	if err != nil {
+		return err
+	}
+	return r.row(n)
+}
+
+// measure reads on until length finds the end of what rest starts with.
+func (r *jsonReader) measure(length func([]byte) int) (int, error) {
 	for {
-		if n := valueLength(r.rest); n > 0 {
-			return r.row(n)
+		if n := length(r.rest); n > 0 {
+			return n, nil
 		}
 		if r.complete {
-			return r.cut()
+			return 0, r.cut()
 		}
 		if err := r.more(); err != nil {
-			return err
+			return 0, err
 		}
 	}
 }
@@ -184,8 +225,14 @@ func valueLength(data []byte) int {
 func (r *jsonReader) row(n int) error {
 	value, line := bytes.TrimPrefix(r.rest[:n], []byte("\ufeff")), r.line
 	r.advance(n)
+	r.rows++
 	var err error
 	if r.out, err = schemas.AppendJSON(r.out[:0], value); err != nil {
+		if mended := convert.QuoteNonFinite(value); mended != nil {
+			r.out, err = schemas.AppendJSON(r.out[:0], mended)
+		}
+	}
+	if err != nil {
 		if !utf8.Valid(value) {
 			return fmt.Errorf("line %d: %w", line, errEncoding)
 		}
@@ -196,8 +243,10 @@ func (r *jsonReader) row(n int) error {
 	}
 	key := r.key
 	if r.key = nil; len(key) > 0 && !hasField(r.out, key[0]) {
-		if list := listOfRows(r.out, key[0]); list != nil {
-			return r.sink.Fail(line, nil, fmt.Errorf("the object has no %q, but those in its list %q do; make that list the whole file", key[0], list))
+		if list := listOfRows(r.out, key[0], 1); list != "" {
+			// The other rows would be missed, so this is more than one failed row.
+			return setting.Advice{Key: "records_path", Value: list}.Errorf(
+				"line %d: the object has no %q, but those in its list %q do; set records_path: %s", line, key[0], list, list)
 		}
 	}
 	return r.sink.Object(line, r.out)
@@ -210,17 +259,6 @@ func hasField(object []byte, name string) bool {
 		}
 	}
 	return false
-}
-
-// listOfRows names the field that holds the rows in an envelope such as
-// {"data": [{"id": 1}]}. It is nil if there is none.
-func listOfRows(object []byte, key string) []byte {
-	for name, value := range schemas.Fields(object) {
-		if bytes.HasPrefix(value, []byte("[{")) && hasField(value[1:1+valueLength(value[1:])], key) {
-			return name
-		}
-	}
-	return nil
 }
 
 func (r *jsonReader) cut() error {

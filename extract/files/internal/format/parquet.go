@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/schemas"
@@ -20,7 +21,7 @@ func readParquet(ctx context.Context, f File, sink extract.Sink) error {
 		if err := checkFooter(f); err != nil {
 			return err
 		}
-		if file, err = parquet.OpenFile(f.At, f.Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
+		if file, err = parquet.OpenFile(f.At, f.Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), codecs); err != nil {
 			return fmt.Errorf("is not Parquet, or %w", damaged(err))
 		}
 		root, err = newSchema(file.Metadata().Schema)
@@ -74,6 +75,20 @@ func readParquet(ctx context.Context, f File, sink extract.Sink) error {
 	}
 	return nil
 }
+
+// emptyPages lets a codec read a page of only nulls, for which some writers store
+// no bytes at all where the codec expects its own header.
+type emptyPages struct{ compress.Codec }
+
+func (c emptyPages) Decode(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst[:0], nil
+	}
+	return c.Codec.Decode(dst, src)
+}
+
+var codecs = parquet.FileCompressionCodecs(
+	emptyPages{&parquet.Snappy}, emptyPages{&parquet.Gzip}, emptyPages{&parquet.Brotli}, emptyPages{&parquet.Zstd}, emptyPages{&parquet.Lz4Raw})
 
 // guard turns the library's panics on damaged files into errors.
 func guard(do func() error) (err error) {

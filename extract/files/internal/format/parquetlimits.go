@@ -48,7 +48,7 @@ func checkPages(ctx context.Context, f File, group meta.RowGroup) error {
 	budget := int64(maxPageBytes)
 	for _, column := range group.Columns {
 		m := column.MetaData
-		if m.Codec == meta.LZO || m.Codec == meta.Lz4 {
+		if m.Codec == meta.LZO {
 			return fmt.Errorf("is compressed with %s, which cannot be read; write it with snappy, zstd or gzip", m.Codec)
 		}
 		at := m.DataPageOffset
@@ -151,6 +151,11 @@ func (c *pageChecker) body(h meta.PageHeader, codec meta.CompressionCodec, at in
 	case meta.Lz4Raw:
 		c.unpacked = slices.Grow(c.unpacked[:0], int(declared))[:declared]
 		_, err = lz4.UncompressBlock(c.data, c.unpacked)
+	case meta.Lz4:
+		c.unpacked = slices.Grow(c.unpacked[:0], int(declared))[:declared]
+		if !hasHadoopFrames(c.data, c.unpacked) {
+			_, err = lz4.UncompressBlock(c.data, c.unpacked)
+		}
 	case meta.Gzip:
 		stream, err = gzip.NewReader(bytes.NewReader(c.data))
 	case meta.Brotli:
@@ -172,4 +177,20 @@ func (c *pageChecker) body(h meta.PageHeader, codec meta.CompressionCodec, at in
 		err = errors.New("a page is larger than it declares")
 	}
 	return err
+}
+
+// hasHadoopFrames reports whether a page of the older LZ4 is a run of blocks, each
+// after its two lengths, that unpack into room. If not, it may be one bare block.
+func hasHadoopFrames(page, room []byte) bool {
+	for len(page) >= 8 {
+		size, stored := int64(binary.BigEndian.Uint32(page)), int64(binary.BigEndian.Uint32(page[4:]))
+		if page = page[8:]; stored > int64(len(page)) || size > int64(len(room)) {
+			return false
+		}
+		if n, err := lz4.UncompressBlock(page[:stored], room[:size:size]); err != nil || int64(n) != size {
+			return false
+		}
+		page, room = page[stored:], room[size:]
+	}
+	return len(page) == 0
 }

@@ -2,12 +2,15 @@ package format
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -15,15 +18,19 @@ import (
 type table struct {
 	header sampleRow
 	key    []string
-	names  [][]byte
-	places []int // of each column among the cells, ascending
-	reach  int   // the cells that a row needs to have every column
-	values [][]byte
+	names  nameSet // empty if the file has no header
+	// keyPlace is that of the key's first column among the cells, or else 0.
+	keyPlace int
+	// unnamed is the advice for a value beyond the header.
+	unnamed error
+	places  []int // of each column among the cells, ascending
+	reach   int   // the cells that a row needs to have every column
+	values  [][]byte
 }
 
 // begin names the columns and starts the sink's part.
 func (h header) begin(file string, key []string, t schemas.Type, sink extract.Sink, advice string) (*table, error) {
-	result := &table{header: h.sampleRow, key: key}
+	result := &table{header: h.sampleRow, key: key, unnamed: h.unnamed()}
 	taken := map[string]int{} // the last suffix tried for each name
 	for _, cell := range h.cells {
 		taken[strings.TrimSpace(cell)] = 0
@@ -36,7 +43,7 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 			if !slices.ContainsFunc(h.below, func(row sampleRow) bool { return row.has(i) }) {
 				continue
 			}
-			name = fmt.Sprint("column_", i+1)
+			name = placeName(i)
 		}
 		for base, clash := name, taken[name] > 0; clash; _, clash = taken[name] {
 			taken[base]++
@@ -44,11 +51,13 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 		}
 		taken[name] = 1
 		columns, known = append(columns, schemas.Column{Name: name, Type: t}), append(known, name)
-		result.names = append(result.names, []byte(name))
+		if !h.absent {
+			result.names.add(name)
+		}
 		result.places, result.reach = append(result.places, i), i+1
 	}
 	result.values = make([][]byte, len(columns))
-	if err := sink.Begin(extract.Part{File: file, Columns: columns}); err != nil {
+	if err := sink.Begin(extract.Part{File: file, Columns: columns, Hint: h.hint(key)}); err != nil {
 		return nil, err
 	}
 	for _, name := range key {
@@ -56,7 +65,20 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 			return nil, fmt.Errorf("no header has the column %q (%s)%s", name, advice, names.Hint(known, name))
 		}
 	}
+	if len(key) > 0 {
+		result.keyPlace = result.places[names.Index(known, key[0])]
+	}
 	return result, nil
+}
+
+func (h header) unnamed() error {
+	switch {
+	case h.absent:
+		return errors.New("the first rows have none there; clear the cell, or give the file a header")
+	case h.delimited && usualWidth(h.below) == len(h.cells)+1:
+		return setting.Errorf("row_names", "the header has no name above it; name that column, or, if each row begins with its name as R writes it, set row_names: true")
+	}
+	return errors.New("the header has no name above it; name that column, or clear the cell")
 }
 
 // isHeader recognises the header again, as in files that were joined. It fails
@@ -75,14 +97,31 @@ func (t *table) isHeader(line int, cells [][]byte) (bool, error) {
 	return false, nil
 }
 
-// hasName reports whether a cell holds any column's name. It is for every row,
-// so it does not allocate.
 func (t *table) hasName(cells [][]byte, place int) bool {
-	if place >= len(cells) {
-		return false
+	return place < len(cells) && t.names.has(bytes.TrimSpace(cells[place]))
+}
+
+// nameSet is asked about two cells of every row, and turns nearly all of them
+// away by their length and first byte.
+type nameSet struct {
+	folded map[string]bool
+	// lengths has a bit for each length, modulo 64, by the first byte.
+	lengths [utf8.RuneSelf + 1]uint64
+}
+
+// initial is the same for a letter's two cases, and for all that is not ASCII.
+func initial(c byte) byte { return min(c|0x20, utf8.RuneSelf) }
+
+func (s *nameSet) add(name string) {
+	if s.folded == nil {
+		s.folded = map[string]bool{}
 	}
-	cell := bytes.TrimSpace(cells[place])
-	return slices.ContainsFunc(t.names, func(name []byte) bool { return len(name) == len(cell) && bytes.EqualFold(name, cell) })
+	s.folded[names.Fold(name)] = true
+	s.lengths[initial(name[0])] |= 1 << (len(name) % 64)
+}
+
+func (s *nameSet) has(cell []byte) bool {
+	return len(cell) > 0 && s.lengths[initial(cell[0])]&(1<<(len(cell)%64)) != 0 && s.folded[names.Fold(string(cell))]
 }
 
 // stray fails if a row has a value that belongs to no column.
@@ -95,7 +134,7 @@ func (t *table) stray(cells [][]byte) error {
 		if len(places) > 0 && places[0] == i {
 			places = places[1:]
 		} else if len(bytes.TrimSpace(cell)) > 0 {
-			return fmt.Errorf("cell %d has a value, but the header has no name above it; name that column, or clear the cell", i+1)
+			return fmt.Errorf("cell %d has a value, but %w", i+1, t.unnamed)
 		}
 	}
 	return nil

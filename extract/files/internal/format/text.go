@@ -3,19 +3,23 @@ package format
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 // sampleBytes is how much of a text is at hand before its first row is read.
 const sampleBytes = 256 << 10
 
-var errEncoding = errors.New("the text is not UTF-8; set the dataset's encoding, such as windows-1252 or utf-16le, or save the file as UTF-8")
+var (
+	errEncoding = setting.Errorf("encoding", "the text is not UTF-8; set the dataset's encoding, such as windows-1252 or utf-16le, or save the file as UTF-8")
+	errLongRow  = fmt.Errorf("a row is longer than %d MiB; look there for a quote or bracket that is not closed", maxRowBytes>>20)
+)
 
 // text is a window on a file's UTF-8 text.
 type text struct {
@@ -37,7 +41,7 @@ func newText(from io.Reader, e encoding.Encoding) (*text, error) {
 	}
 	switch string(head) {
 	case "PK\x03\x04", "PAR1", "\xd0\xcf\x11\xe0":
-		return nil, errors.New("is not text but a workbook, an archive or Parquet; set format, or save it as CSV")
+		return nil, setting.Errorf("format", "is not text but a workbook, an archive or Parquet; set format, or save it as CSV")
 	}
 	from = buffered
 	switch {
@@ -62,7 +66,7 @@ func newText(from io.Reader, e encoding.Encoding) (*text, error) {
 // more makes rest longer, or else complete. Slices of rest become invalid.
 func (t *text) more() error {
 	if len(t.rest) >= maxRowBytes {
-		return fmt.Errorf("line %d: a row is longer than %d MiB; look there for a quote or bracket that is not closed", t.line, maxRowBytes>>20)
+		return fmt.Errorf("line %d: %w", t.line, errLongRow)
 	}
 	if len(t.rest) > len(t.buffer)/2 {
 		t.buffer = make([]byte, min(2*len(t.buffer), maxRowBytes))

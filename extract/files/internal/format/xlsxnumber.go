@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -16,8 +17,8 @@ type numberStyle struct {
 	date, clock bool
 	// span is a clock that counts past 24 hours, such as [h]:mm.
 	span bool
-	// zeros is the width of a format such as 00000, which marks a code.
-	zeros int
+	// code is for a format such as 00000-0000, which marks an identifier.
+	code codeFormat
 }
 
 func (w *workbook) readStyles(part string) error {
@@ -51,8 +52,8 @@ func newNumberStyle(id int, code string) numberStyle {
 		date := 14 <= id && id <= 17 || 27 <= id && id <= 36 || 50 <= id && id <= 58 || 71 <= id && id <= 74 || id == 81
 		return numberStyle{date: date && !clock || id == 22 || id == 77, clock: clock, span: id == 46 || id == 79}
 	}
-	if len(code) > 1 && len(code) < 256 && strings.Trim(code, "0") == "" {
-		return numberStyle{zeros: len(code)}
+	if sections := newCodeFormat(code); sections != nil {
+		return numberStyle{code: sections}
 	}
 	code = strings.ToLower(code)
 	span := elapsed.MatchString(code)
@@ -67,7 +68,7 @@ func newNumberStyle(id int, code string) numberStyle {
 
 // appendNumber reports false if the text is not a number.
 func (w *workbook) appendNumber(dst []byte, text string, style numberStyle) ([]byte, bool) {
-	const lastDay = 2958465 // 9999-12-31
+	const lastDay = convert.LastSerial
 	f, err := strconv.ParseFloat(text, 64)
 	switch {
 	case err != nil:
@@ -79,10 +80,11 @@ func (w *workbook) appendNumber(dst []byte, text string, style numberStyle) ([]b
 		return w.appendDay(dst, f, true), true
 	case style.clock && math.Abs(f) < 100_000:
 		return appendClock(dst, time.Duration(math.Round(f*86400e3))*time.Millisecond), true
-	case strings.Trim(text, "0123456789") == "" && len(text) < style.zeros:
-		return schemas.AppendString(dst, strings.Repeat("0", style.zeros-len(text))+text), true
-	case strings.Trim(text, "0123456789") == "" && style.zeros > 0:
-		return schemas.AppendString(dst, text), true
+	case style.code != nil && strings.Trim(text, "0123456789") == "":
+		return schemas.AppendString(dst, style.code.show(f, text)), true
+	case style.code != nil && f >= 0 && f < 1e21 && f == math.Trunc(f):
+		// Some writers store 42 as 42.0 or 4.2E1.
+		return schemas.AppendString(dst, style.code.show(f, strconv.FormatFloat(math.Abs(f), 'f', -1, 64))), true
 	}
 	if digits := strings.TrimPrefix(text, "-"); digits[0] != '0' && strings.Trim(digits, "0123456789") == "" {
 		return append(dst, text...), true
@@ -95,17 +97,8 @@ func (w *workbook) appendNumber(dst []byte, text string, style numberStyle) ([]b
 }
 
 func (w *workbook) appendDay(dst []byte, days float64, clock bool) []byte {
-	epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
-	switch {
-	case w.from1904:
-		epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
-	case days < 60:
-		// Excel counts a 29 February 1900.
-		epoch = epoch.AddDate(0, 0, 1)
-	}
-	milliseconds := int64(math.Round(days * 86400e3))
-	t := time.UnixMilli(epoch.UnixMilli() + milliseconds).UTC()
-	if clock || milliseconds%86400e3 != 0 {
+	t := convert.FromSerial(days, w.from1904)
+	if clock || t.UnixMilli()%86400e3 != 0 {
 		return schemas.AppendTimestamp(dst, t)
 	}
 	return schemas.AppendDate(dst, t)

@@ -69,7 +69,7 @@ func columnOf(reference string, next int) int {
 }
 
 func (w *workbook) cell(p *xmlPart, e xml.StartElement, column int, row *sheetRow) error {
-	var inValue, hasValue, formula bool
+	var inValue, hasValue, inline, formula bool
 	row.raw = row.raw[:0]
 	for depth := p.depth; p.depth >= depth; {
 		token, err := p.next()
@@ -77,12 +77,14 @@ func (w *workbook) cell(p *xmlPart, e xml.StartElement, column int, row *sheetRo
 		case xml.StartElement:
 			inValue, formula = t.Name.Local == "v", formula || t.Name.Local == "f"
 			if hasValue = hasValue || inValue; t.Name.Local == "is" {
-				row.raw, err = p.appendText(row.raw)
+				// Some writers put a number beside the text, which is what a spreadsheet shows.
+				inline = true
+				row.raw, err = p.appendText(row.raw[:0])
 			}
 		case xml.EndElement:
 			inValue = false
 		case xml.CharData:
-			if inValue {
+			if inValue && !inline {
 				row.raw = append(row.raw, t...)
 			}
 		}
@@ -94,6 +96,9 @@ func (w *workbook) cell(p *xmlPart, e xml.StartElement, column int, row *sheetRo
 		}
 	}
 	kind, start := attribute(e, "t"), len(row.out)
+	if inline {
+		kind = "inlineStr"
+	}
 	var value []byte
 	switch {
 	case len(row.raw) == 0 && formula && (kind != "str" || !hasValue):

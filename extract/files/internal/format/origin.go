@@ -1,0 +1,183 @@
+package format
+
+import (
+	"bytes"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
+	"github.com/waybill/waybill/schemas"
+)
+
+// The columns that say where a row is. A record has them only if the config names them.
+const (
+	fileColumn = "_file"
+	lineColumn = "_line"
+)
+
+// hiveNull is the folder of the rows that have no value.
+const hiveNull = "__HIVE_DEFAULT_PARTITION__"
+
+// added is a column that a row gets from where it lies. Its value is JSON, or nil for the line.
+type added struct {
+	name  string
+	value []byte
+}
+
+// partitions returns what the folders of a path such as region=eu/p.csv say.
+func partitions(file string) (columns []added) {
+	for folder := range strings.SplitSeq(path.Dir(file), "/") {
+		name, text, found := strings.Cut(folder, "=")
+		if !found || name == "" {
+			continue
+		}
+		column := added{unescapePath(name), null}
+		if text != "" && text != hiveNull {
+			column.value = schemas.AppendString(nil, unescapePath(text))
+		}
+		// Of two folders of one name, the inner is nearer to the rows.
+		columns = append(slices.DeleteFunc(columns, func(c added) bool { return names.Same(c.name, column.name) }), column)
+	}
+	return columns
+}
+
+// unescapePath leaves alone what no writer escaped, such as 50%.
+func unescapePath(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+// origin is a sink that adds columns to the rows of one file. A column of the
+// file's own wins over one of the same name.
+type origin struct {
+	extract.Sink
+	file File
+	// unasked are the partitions that the dataset may have overlooked.
+	columns, unasked []added
+	// keyed is false while a file is only looked at.
+	keyed bool
+	// counted makes the line a row's place among the rows, where they may share lines.
+	counted bool
+	rows    int
+
+	values         [][]byte
+	line, in, done []byte
+}
+
+// withOrigin returns the sink for a file, and the part of the key that the file itself must have.
+func (r *Reader) withOrigin(f File, key []string, sink extract.Sink) (extract.Sink, []string) {
+	o := &origin{Sink: sink, file: f, keyed: len(key) > 0}
+	if r.pathColumns == nil {
+		o.unasked = partitions(f.Name)
+	} else if *r.pathColumns {
+		o.columns = partitions(f.Name)
+	}
+	for _, column := range []added{{fileColumn, schemas.AppendString(nil, f.Name)}, {lineColumn, nil}} {
+		if names.Index(key, column.name) >= 0 || names.Index(f.Named, column.name) >= 0 {
+			o.columns = append(o.columns, column)
+		}
+	}
+	if len(o.columns)+len(o.unasked) == 0 {
+		return sink, key
+	}
+	return o, slices.DeleteFunc(slices.Clone(key), func(name string) bool {
+		return slices.ContainsFunc(o.columns, func(c added) bool { return names.Same(c.name, name) })
+	})
+}
+
+// overlooked returns advice if the file lacks a column that its path has.
+func (o *origin) overlooked(has func(name string) bool) error {
+	unasked := o.unasked
+	o.unasked = nil
+	for _, column := range unasked {
+		if !has(column.name) {
+			advice := setting.Advice{Key: "path_columns", Value: "true"}
+			o.file.notice(advice.Errorf("its folder gives a value for %q, which the records do not get, so rows with one key in two such folders are one record; "+
+				"set path_columns: true to have that column, or false if it is not wanted", column.name))
+			return advice.Errorf("for %q from the folder's name, set path_columns: true", column.name)
+		}
+	}
+	return nil
+}
+
+func (o *origin) Begin(part extract.Part) error {
+	if len(part.Columns) == 0 {
+		return o.Sink.Begin(part)
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(part.Columns, func(c schemas.Column) bool { return names.Same(c.Name, name) })
+	}
+	if hint := o.overlooked(has); hint != nil {
+		part.Hint = hint
+	}
+	o.columns = slices.DeleteFunc(o.columns, func(c added) bool { return has(c.name) })
+	part.Columns = slices.Clone(part.Columns)
+	for _, column := range o.columns {
+		kind := schemas.String
+		if column.value == nil {
+			kind = schemas.Integer
+		}
+		part.Columns = append(part.Columns, schemas.Column{Name: column.name, Type: kind})
+	}
+	return o.Sink.Begin(part)
+}
+
+func (o *origin) valueOf(column added, line int) []byte {
+	if column.value != nil {
+		return column.value
+	}
+	if o.counted {
+		line = o.rows
+	}
+	o.line = strconv.AppendInt(o.line[:0], int64(line), 10)
+	return o.line
+}
+
+func (o *origin) extend(line int, values [][]byte) [][]byte {
+	o.rows++
+	if values == nil || len(o.columns) == 0 {
+		return values
+	}
+	o.values = append(o.values[:0], values...)
+	for _, column := range o.columns {
+		o.values = append(o.values, o.valueOf(column, line))
+	}
+	return o.values
+}
+
+func (o *origin) Row(line int, values [][]byte) error {
+	return o.Sink.Row(line, o.extend(line, values))
+}
+
+func (o *origin) Fail(line int, values [][]byte, cause error) error {
+	return o.Sink.Fail(line, o.extend(line, values), cause)
+}
+
+func (o *origin) Object(line int, object []byte) (err error) {
+	o.rows++
+	_ = o.overlooked(func(name string) bool { return hasField(object, name) }) // The notice must do.
+	if len(o.columns) == 0 {
+		return o.Sink.Object(line, object)
+	}
+	o.in = append(o.in[:0], '{')
+	for _, column := range o.columns {
+		if !hasField(object, column.name) {
+			o.in = append(append(append(schemas.AppendString(o.in, column.name), ':'), o.valueOf(column, line)...), ',')
+		}
+	}
+	if string(object) == "{}" {
+		o.in = bytes.TrimSuffix(o.in, []byte(","))
+	}
+	o.in = append(o.in, object[1:]...)
+	if o.done, err = schemas.AppendJSON(o.done[:0], o.in); err != nil {
+		return o.Sink.Fail(line, nil, err)
+	}
+	return o.Sink.Object(line, o.done)
+}

@@ -1,0 +1,122 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/extract/files/internal/format"
+	"github.com/waybill/waybill/internal/transform/setting"
+)
+
+func (s *source) Read(ctx context.Context, request extract.Request, sink extract.Sink) (extract.Result, error) {
+	began := s.now()
+	from, err := s.connect(ctx)
+	if err != nil {
+		return extract.Result{}, err
+	}
+	defer from.Close()
+	if request.Alive != nil {
+		from = watched{from, request.Alive}
+	}
+	files, err := s.list(ctx, from)
+	if err != nil {
+		return extract.Result{}, err
+	}
+	next := newToken(s.options, request, files, began)
+	unchanged, err := next.confirms(ctx, request.Token, from)
+	if err != nil {
+		return extract.Result{}, err
+	}
+	var said notices
+	for i := 0; i < len(files) && !unchanged; i++ {
+		err := visit(ctx, from, &files[i], next.needsContent(files[i]), func(in format.File) error {
+			return s.reader.Read(ctx, said.about(in, request), request.Key, sink)
+		})
+		if err != nil {
+			return extract.Result{}, err
+		}
+	}
+	return extract.Result{Token: next.String(), Unchanged: unchanged, Notice: said.String()}, nil
+}
+
+// Describe looks at the last file, which has the newest columns.
+func (s *source) Describe(ctx context.Context, request extract.Request) (extract.Description, error) {
+	var description extract.Description
+	from, err := s.connect(ctx)
+	if err != nil {
+		return description, err
+	}
+	defer from.Close()
+	files, err := s.list(ctx, from)
+	var said notices
+	for i := len(files) - 1; i >= 0 && err == nil && len(description.Columns) == 0; i-- {
+		err = visit(ctx, from, &files[i], false, func(in format.File) (err error) {
+			description, err = s.reader.Describe(ctx, said.about(in, request), request.Key)
+			return err
+		})
+	}
+	description.Notice = said.String()
+	return description, err
+}
+
+// notices keeps the first advice on each key, since many files may give the same.
+type notices struct{ keys, lines []string }
+
+// about returns a file with what the request says of it.
+func (n *notices) about(f format.File, request extract.Request) format.File {
+	f.Named, f.Notice = request.Named, func(advice error) {
+		if key := setting.Of(advice).Key; !slices.Contains(n.keys, key) {
+			n.keys, n.lines = append(n.keys, key), append(n.lines, strings.ReplaceAll(f.Name, "\n", " ")+": "+advice.Error())
+		}
+	}
+	return f
+}
+
+func (n *notices) String() string { return strings.Join(n.lines, "\n") }
+
+// visit opens a file for use, and fails if it changed meanwhile. With hash, it
+// also sets the file's content hash.
+func visit(ctx context.Context, from store, f *file, hash bool, use func(format.File) error) error {
+	content, err := from.open(ctx, f.name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	defer content.Close()
+	in := format.File{Name: f.name, Size: f.size, Content: cancellable{ctx, content}}
+	in.At, _ = content.(localFile)
+	hasher := xxh3.New()
+	if hash {
+		in.Content = io.TeeReader(in.Content, hasher)
+	}
+	if err = use(in); err == nil && hash {
+		_, err = io.Copy(io.Discard, in.Content)
+		f.content = hasher.Sum128()
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// A change also explains whatever else went wrong.
+	if err = errors.Join(from.verify(*f), err); err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	return nil
+}
+
+type cancellable struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}
