@@ -38,11 +38,28 @@ func (e *exchange) acknowledged(answer destinations.Answer, records []destinatio
 	if err != nil {
 		return destinations.Answer{
 			Outcome: destinations.Broken, Code: code, Status: answer.Status, InDoubt: true,
-			Message: e.message("the destination took the batch, but " + err.Error()),
+			Message: e.message("the destination took the request, but " + err.Error()),
 		}
 	}
 	if answer.Acks != nil {
 		e.maskAcks(answer.Acks)
+	}
+	return answer
+}
+
+// acknowledgedAlone gives a record that is not accepted the answer as its
+// message, unless it has another, since that is about no other record.
+func (e *exchange) acknowledgedAlone(answer destinations.Answer, records []destinations.Record) destinations.Answer {
+	answer = e.acknowledged(answer, records)
+	acks := answer.Acks
+	if acks == nil {
+		return answer
+	}
+	if len(acks.Records) == 0 {
+		*acks = destinations.Acknowledgements{Records: []destinations.Acknowledgement{{ID: records[0].ID, Status: acks.Rest}}}
+	}
+	if ack := &acks.Records[len(acks.Records)-1]; ack.Status != destinations.AckAccepted && ack.Message == "" {
+		ack.Message = e.message(string(bytes.TrimSpace(e.last.body[:min(len(e.last.body), maxOtherBody)])))
 	}
 	return answer
 }

@@ -81,7 +81,7 @@ func TestRetryAfter(t *testing.T) {
 		{429, "soon", ""},
 		{429, "99999999x", ""},
 		{429, "-1", ""},
-		{429, "1.5", ""},
+		{429, "1.5", "hold 1.5s sleep 1.5s "},
 		{500, "1", ""},
 	} {
 		for _, single := range []bool{true, false} {
@@ -107,7 +107,7 @@ func TestThreeAttemptsAreSignedAfreshAndTheLastAnswerKept(t *testing.T) {
 		d := open(t, e.URL, Options{Now: func() time.Time { now = now.Add(time.Second); return now }})
 		batch := batchOf(single, `{"name":"é<&>🚚"}`)
 		for range 2 {
-			equal(t, "answer", d.Send(t.Context(), batch), destinations.Answer{Code: "server_error", Status: 503, Message: "third", InDoubt: true})
+			equal(t, "answer", d.Send(t.Context(), batch), destinations.Answer{Code: "server_error", Status: 503, Message: "third", InDoubt: true, RetryAfter: time.Second})
 		}
 		verifier, _ := standardwebhooks.NewWebhook(signingSecret)
 		timestamps, connections := map[string]bool{}, map[string]bool{}
@@ -206,7 +206,7 @@ func TestOAuth2(t *testing.T) {
 		answer = d.Send(t.Context(), batchOf(true, `{}`))
 		equal(t, "code", answer.Code, want)
 	}
-	equal(t, "message", answer.Message, `the OAuth2 token endpoint answered 400 "invalid_client"; check token_url, client_id, client_secret and scopes`)
+	equal(t, "message", answer.Message, `the OAuth2 token endpoint answered 400 "invalid_client"; check token_url, client_id, client_secret, scopes and audience`)
 	var tokens strings.Builder
 	for _, r := range e.requests() {
 		tokens.WriteString(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -50,6 +49,9 @@ type exchange struct {
 type reply struct {
 	status int // 0 if there was no answer
 	body   []byte
+	// retryAfter is the wait that it asks for, if asksRetry.
+	retryAfter time.Duration
+	asksRetry  bool
 	// err is why there was no answer, or only part of its body.
 	err error
 }
@@ -108,10 +110,11 @@ func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	defer response.Body.Close()
 	e.last = reply{status: response.StatusCode}
+	e.last.retryAfter, e.last.asksRetry = retryAfter(response, e.options.Now)
 	e.inDoubt = e.inDoubt || response.StatusCode >= 500
 	// After 101 the body is the bare connection, which no time-out covers.
 	if response.ContentLength != 0 && response.StatusCode >= 200 {
-		e.readBody(response.Body)
+		e.readBody(response)
 	}
 	// The client would parse a Location, and fail on a bad one, before it asks
 	// whether to follow it.
@@ -120,12 +123,12 @@ func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (e *exchange) readBody(body io.Reader) {
+func (e *exchange) readBody(response *http.Response) {
 	limit := maxOtherBody
 	if outcome, _ := e.classifyLast(); e.wantsAcks && outcome == destinations.Accepted {
 		limit = maxAcksBody
 	}
-	e.last.body, e.last.err = io.ReadAll(io.LimitReader(body, int64(limit)+1))
+	e.last.body, e.last.err = readDecoded(response, e.header.Get("Accept-Encoding"), limit+1)
 	if len(e.last.body) > limit {
 		e.last.err = errAnswerTooLong
 	}
@@ -140,14 +143,13 @@ func (e *exchange) checkRetry(_ context.Context, response *http.Response, _ erro
 		e.refreshed, e.wait = true, 0
 		return true, nil
 	}
-	wait, ok := retryAfter(response.StatusCode, response.Header.Get("Retry-After"), e.options.Now())
-	if !ok || e.waits == maxAttempts-1 {
+	if !e.last.asksRetry || e.waits == maxAttempts-1 {
 		return false, nil
 	}
 	e.waits++
-	e.wait = wait
+	e.wait = min(e.last.retryAfter, maxWait)
 	if e.hold != nil {
-		e.hold(wait)
+		e.hold(e.wait)
 	}
 	return true, nil
 }
@@ -187,6 +189,7 @@ func (e *exchange) answer(err error) destinations.Answer {
 	case isTokenError:
 		answer.Outcome, answer.Code = refused.classify()
 		answer.Status, answer.Message = 0, e.message(refused.Error())
+		answer.RetryAfter = refused.retryAfter(e.options.Now)
 	case e.last.status == 0 && e.last.err != nil:
 		answer.Message = e.message(describe(e.last.err, e.url.Host, e.options.Timeout))
 	case err != nil:
@@ -194,6 +197,7 @@ func (e *exchange) answer(err error) destinations.Answer {
 	case answer.Outcome == destinations.Accepted:
 		answer.InDoubt = false
 	default:
+		answer.RetryAfter = e.last.retryAfter
 		if answer.Message = e.message(string(bytes.TrimSpace(e.last.body))); answer.Message == "" {
 			answer.Message = http.StatusText(e.last.status)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"time"
 
@@ -25,8 +26,12 @@ type tokenSource struct {
 }
 
 func newTokenSource(o OAuth2, client *http.Client) *tokenSource {
+	params := url.Values{}
+	for name, value := range o.Params {
+		params.Set(name, value)
+	}
 	return &tokenSource{
-		config:   clientcredentials.Config{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes},
+		config:   clientcredentials.Config{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, EndpointParams: params},
 		client:   client,
 		fetching: make(chan struct{}, 1),
 	}
@@ -74,10 +79,17 @@ type tokenError struct {
 // Error leaves out the answer's body, which may quote the credentials.
 func (e *tokenError) Error() string {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](e.cause); ok {
-		return fmt.Sprintf("the OAuth2 token endpoint answered %d %q; check token_url, client_id, client_secret and scopes",
+		return fmt.Sprintf("the OAuth2 token endpoint answered %d %q; check token_url, client_id, client_secret, scopes and audience",
 			refusal.Response.StatusCode, refusal.ErrorCode)
 	}
 	return describe(e.cause, "the OAuth2 token endpoint", e.timeout)
+}
+
+func (e *tokenError) retryAfter(now func() time.Time) (wait time.Duration) {
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](e.cause); ok {
+		wait, _ = retryAfter(refusal.Response, now)
+	}
+	return wait
 }
 
 func (e *tokenError) classify() (destinations.Outcome, destinations.Code) {

@@ -19,8 +19,12 @@ func (d *destination) Send(ctx context.Context, batch *destinations.Batch) desti
 	if err != nil {
 		return unsendable(err)
 	}
-	e := &exchange{destination: d, request: r, hold: batch.Hold}
-	return e.run(ctx)
+	e := &exchange{destination: d, request: r, hold: batch.Hold, wantsAcks: d.acks != nil && d.options.AcksForSingles}
+	answer := e.run(ctx)
+	if e.wantsAcks && answer.Outcome == destinations.Accepted && !wasGone(r.method, answer.Status) {
+		return e.acknowledgedAlone(answer, batch.Records)
+	}
+	return answer
 }
 
 func (d *destination) sendBatch(ctx context.Context, batch *destinations.Batch) destinations.Answer {

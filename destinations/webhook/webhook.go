@@ -51,6 +51,8 @@ type Options struct {
 	// ResponseAcks, if not empty, is an expr-lang expression that turns the
 	// answer to an accepted batch into acknowledgements.
 	ResponseAcks string
+	// AcksForSingles applies ResponseAcks to records that travel alone too.
+	AcksForSingles bool
 
 	// Now and Sleep replace the clock in tests. Sleep returns ctx's error if
 	// that ends first.
@@ -72,6 +74,8 @@ type Template struct {
 type OAuth2 struct {
 	TokenURL, ClientID, ClientSecret string
 	Scopes                           []string
+	// Params are further parameters of the token request, such as audience.
+	Params map[string]string
 }
 
 // ArtifactStore keeps batch files where the endpoint can download them.

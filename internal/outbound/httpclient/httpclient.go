@@ -3,7 +3,6 @@ package httpclient
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -27,7 +26,7 @@ func New(maxConnections int) *http.Client {
 		Transport: sendOnce{&http.Transport{
 			Protocols:           &protocols,
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
+			DialContext:         dial,
 			TLSHandshakeTimeout: time.Minute,
 			MaxIdleConnsPerHost: max(maxConnections, 1),
 			// Common servers wait two seconds or more. One that closes first can
