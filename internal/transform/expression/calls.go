@@ -1,11 +1,13 @@
 package expression
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
 
+	"github.com/waybill/waybill/internal/transform/digest"
 	"github.com/waybill/waybill/internal/transform/names"
 )
 
@@ -97,12 +99,27 @@ func (r *rewriter) loop(n *ast.BuiltinNode) ast.Node {
 	}
 }
 
+// digest rewrites a call of one of the functions that expr-lang lacks.
+func (r *rewriter) digest(n *ast.CallNode) ast.Node {
+	name := n.Callee.String()
+	encode, ok := digest.Functions[name]
+	if !ok {
+		return r.fail("there is no function %q%s", name, names.Hint(slices.Concat(builtin.Names, slices.Sorted(maps.Keys(digest.Functions))), name))
+	}
+	if len(n.Arguments) != 1 {
+		return r.fail("%s cannot take %d arguments", name, len(n.Arguments))
+	}
+	return r.call(orNull(func(args ...any) (any, error) {
+		text, err := toText(args[0])
+		return encode(text), err
+	}), r.rewrite(n.Arguments[0]))
+}
+
 // method rewrites a call of anything but a builtin.
 func (r *rewriter) method(n *ast.CallNode) ast.Node {
 	callee, ok := n.Callee.(*ast.MemberNode)
 	if !ok {
-		name := n.Callee.String()
-		return r.fail("there is no function %q%s", name, names.Hint(builtin.Names, name))
+		return r.digest(n)
 	}
 	name := callee.Property.(*ast.StringNode).Value
 	if !slices.Contains(methods, name) {

@@ -52,6 +52,7 @@ var results = [][2]string{
 	{`[last contains "a", last matches "a", last in ["a"], "a" in last, last.x.y, items[9], map(last, #)]`, `[false,false,false,false,null,null,[]]`},
 	{`join([first, last, 1.5], " ")`, `"Zoë 1.5"`},
 	// Text, lists and objects
+	{`[md5(first), first | lower() | sha256(), sha1(12.50), base64(first), md5(last)]`, `["fb44af73417cf03c023d098e7f07c114","2752b88686847fa5c86f47b94ce652b7b3f22a91c37617d451a4db9afa431450","90db4c034fdf9f384fce435b9f9b57de9906c45c","Wm/Dqw==",null]`},
 	{`[first[2:], first[-1], first[:99], indexOf("éa", "a"), split("a b", " ")[1], trim(" a ") | upper()]`, `["ë","ë","Zoë",1,"b","A"]`},
 	{`[map(sortBy(items, .p), .n), sort([2, 0.5, 10], "desc"), uniq([1, 1.0, o.a, 1.5, "1"])]`, `[["a","b","c"],[10,2,0.5],[1,1.50,"1"]]`},
 	{`[keys({z: 1, a: 2, m: 3}), groupBy(1..3, # % 2), merge(o, {a: 0}).a, fromPairs(toPairs({a: 1}))]`, `[["a","m","z"],{"0":[2],"1":[1,3]},0,{"a":1}]`},

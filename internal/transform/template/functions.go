@@ -8,6 +8,7 @@ import (
 	"strings"
 	gotemplate "text/template"
 
+	"github.com/waybill/waybill/internal/transform/digest"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -33,6 +34,21 @@ var functions = gotemplate.FuncMap{
 	"urlquery": onText(url.QueryEscape),
 	"html":     onText(gotemplate.HTMLEscapeString),
 	"js":       onText(gotemplate.JSEscapeString),
+	"md5":      encoded(digest.Functions["md5"]),
+	"sha1":     encoded(digest.Functions["sha1"]),
+	"sha256":   encoded(digest.Functions["sha256"]),
+	"base64":   encoded(digest.Functions["base64"]),
+}
+
+// encoded leaves null as it is, or every record without a value would share one digest.
+func encoded(encode func(string) string) func(any) (any, error) {
+	return func(value any) (any, error) {
+		text, err := toText(value)
+		if value == nil || err != nil {
+			return nil, err
+		}
+		return encode(text), nil
+	}
 }
 
 func onText(change func(string) string) func(...any) (string, error) {

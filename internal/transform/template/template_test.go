@@ -51,6 +51,10 @@ func TestRender(t *testing.T) {
 		{Body, text, `{{.Record.none | default "-"}} {{has .Record "x"}} {{len .Record.tags}} {{lower .Record.email}}`, `- false 2 a@b`},
 		{Body, form, "n={{.Record.name}}&x={{.Record.none}}\n", `n=a%22b%2F%3C%26%3E%20%3F&x=`},
 		{Body, "text/xml; charset=utf-8", `<a b="{{.Record.name}}"/>`, `<a b="a&#34;b/&lt;&amp;&gt; ?"/>`},
+		{
+			URI, "", `https://h/{{.Record.email | lower | md5}}?a={{sha256 .Record.email}}&b={{base64 .Record.email}}&c={{sha1 7}}&d={{md5 .Record.none}}`,
+			`https://h/a1ca0ed6e42a23f4758e8a3f6b54de58?a=a63b3d02fc21a48a7327ffd72fe5df21ec5e4957c68bdb77c6c272f6582ab5e3&b=QUBi&c=902ba3cda1883801594b6e1b452790cc53948fda&d=`,
+		},
 		{URI, "", `https://h/é x/{{.Record.name}}?q={{.Record.none}}&e={{.Record.email | urlquery}}`, `https://h/%C3%A9%20x/a%22b%2F%3C%26%3E%20%3F?q=&e=A%40b`},
 		{Method, "", `{{if .IsDeleted}}delete{{else}} put {{end}}`, `PUT`},
 		{Header, "", `v{{.Version}} {{.Record.name}}`, `v7 a"b/<&> ?`},
