@@ -128,6 +128,11 @@ var refusals = map[int32]destinations.Answer{
 	159: {Code: destinations.Timeout},                                       // TIMEOUT_EXCEEDED
 	201: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // QUOTA_EXCEEDED
 	202: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // TOO_MANY_SIMULTANEOUS_QUERIES
+	203: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // NO_FREE_CONNECTION
+	252: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // TOO_MANY_PARTS
+	286: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE
+	439: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // CANNOT_SCHEDULE_TASK
+	745: {Outcome: destinations.Throttled, Code: destinations.RateLimited},  // SERVER_OVERLOADED
 	469: {Outcome: destinations.Rejected, Code: destinations.Unprocessable}, // VIOLATED_CONSTRAINT
 }
 
@@ -145,6 +150,9 @@ func classify(ctx context.Context, err error, writing bool) destinations.Answer 
 	if reply, ok := errors.AsType[*clickhouse.HTTPError](err); ok { // from a proxy
 		answer.Status = reply.StatusCode
 		answer.Code = cmp.Or(statuses[reply.StatusCode], destinations.ServerError)
+		if reply.StatusCode == http.StatusTooManyRequests {
+			answer.Outcome, answer.Code = destinations.Throttled, destinations.RateLimited
+		}
 	}
 	return answer
 }

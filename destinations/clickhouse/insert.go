@@ -43,14 +43,9 @@ func (t *table) insert(ctx context.Context, conn clickhouse.Conn, rows [][]any) 
 		names[i] = hideSyntax.Replace(quote(column.Name))
 		typed[i] = clickhouse.ColumnNameAndType{Name: column.Name, Type: column.Type}
 	}
-	options := []clickhouse.QueryOption{clickhouse.WithColumnNamesAndTypes(typed)}
-	if t.modern {
-		// Whatever the user's profile says, an answer must mean that the rows are stored.
-		options = append(options, clickhouse.WithSettings(clickhouse.Settings{"async_insert": 0}))
-	}
 	// With no space before the list, the driver does not try to read the names.
 	statement := fmt.Sprintf("INSERT INTO %s(%s)", hideSyntax.Replace(quote(t.name...)), strings.Join(names, ","))
-	insert, err := conn.PrepareBatch(clickhouse.Context(ctx, options...), statement)
+	insert, err := conn.PrepareBatch(clickhouse.Context(pin(ctx, t.major), clickhouse.WithColumnNamesAndTypes(typed)), statement)
 	if err != nil {
 		return err
 	}

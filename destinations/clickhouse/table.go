@@ -35,6 +35,7 @@ func quote(parts ...string) string {
 
 // definition is a table as the server describes it.
 type definition struct {
+	major       uint64 // of the server's version
 	modern      bool
 	engine, key string
 	columns     []warehouse.Column // none if there is no such table
@@ -43,7 +44,7 @@ type definition struct {
 // table is an existing table, with its columns in the order of a batch's fields.
 type table struct {
 	name    []string
-	modern  bool
+	major   uint64
 	columns []warehouse.Column
 	codecs  []codec
 }
@@ -54,7 +55,7 @@ type table struct {
 func (d *destination) prepare(ctx context.Context, fields []warehouse.Field) (*table, error) {
 	found, err := d.describe(ctx)
 	if err == nil && len(found.columns) == 0 {
-		found, err = d.create(ctx, definitions(fields, found.modern))
+		found, err = d.create(ctx, found, fields)
 	}
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (d *destination) prepare(ctx context.Context, fields []warehouse.Field) (*t
 	if err != nil {
 		return nil, err
 	}
-	t := &table{name: d.name, modern: found.modern}
+	t := &table{name: d.name, major: found.major}
 	for i, place := range places {
 		column := found.columns[place]
 		codec, ok := codecFor(column.Type)
@@ -91,19 +92,16 @@ func (d *destination) describe(ctx context.Context) (*definition, error) {
 	}
 	var found definition
 	err := d.use(ctx, func(conn clickhouse.Conn) error {
-		var version string
-		var major int
-		// The aggregates give one row, and so the version, even if there is no table.
-		query := "SELECT version(), any(engine_full), any(sorting_key) FROM system.tables WHERE " + fmt.Sprintf(where, "name")
-		if err := conn.QueryRow(ctx, query, args...).Scan(&version, &found.engine, &found.key); err != nil {
+		server, err := conn.ServerVersion()
+		if err != nil {
 			return err
 		}
-		if _, err := fmt.Sscanf(version, "%d", &major); err != nil {
-			return fmt.Errorf("the server's version, %q, cannot be read", version)
-		}
-		found.modern = major >= firstModern
-		if found.engine == "" {
-			return nil
+		found.major, found.modern = server.Version.Major, server.Version.Major >= firstModern
+		ctx := pin(ctx, found.major)
+		// The aggregates give one row even if there is no table.
+		query := "SELECT any(engine_full), any(sorting_key) FROM system.tables WHERE " + fmt.Sprintf(where, "name")
+		if err := conn.QueryRow(ctx, query, args...).Scan(&found.engine, &found.key); err != nil || found.engine == "" {
+			return err
 		}
 		rows, err := conn.Query(ctx, "SELECT name, type, default_kind FROM system.columns WHERE "+fmt.Sprintf(where, "table"), args...)
 		if err != nil {
@@ -128,15 +126,18 @@ func (d *destination) describe(ctx context.Context) (*definition, error) {
 	return &found, nil
 }
 
-func (d *destination) create(ctx context.Context, columns []string) (*definition, error) {
+func (d *destination) create(ctx context.Context, absent *definition, fields []warehouse.Field) (*definition, error) {
 	select {
 	case d.creating <- struct{}{}:
 		defer func() { <-d.creating }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) %s", quote(d.name...), strings.Join(columns, ", "), engine)
-	failure := d.use(ctx, func(conn clickhouse.Conn) error { return conn.Exec(ctx, statement) })
+	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) %s", quote(d.name...), strings.Join(definitions(fields, absent.modern), ", "), engine)
+	if absent.modern { // By default an insert is answered before it is on the disk.
+		statement += " SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
+	}
+	failure := d.use(ctx, func(conn clickhouse.Conn) error { return conn.Exec(pin(ctx, absent.major), statement) })
 	// Losing a race with another process is no failure.
 	found, err := d.describe(ctx)
 	if err == nil && len(found.columns) > 0 {

@@ -93,6 +93,13 @@ func (d *destination) Send(ctx context.Context, batch *destinations.Batch) desti
 	return answer
 }
 
+// pinSettings holds for one transaction, since a pooler may lend the session to
+// others. An accepted batch is on the disk, values are read one way, and the
+// destination's own time-out rules.
+const pinSettings = `SELECT set_config(name, value, true) FROM (VALUES
+	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
+	('array_nulls', 'on'), ('IntervalStyle', 'postgres'), ('statement_timeout', '0')) pinned (name, value)`
+
 func (d *destination) write(ctx context.Context, batch *destinations.Batch, fields []warehouse.Field) destinations.Answer {
 	pool, err := d.pool.Acquire()
 	if err != nil {
@@ -112,7 +119,13 @@ func (d *destination) write(ctx context.Context, batch *destinations.Batch, fiel
 	if err != nil {
 		return classify(ctx, err, false)
 	}
-	if _, err := conn.Exec(ctx, table.upsert(), arrays...); err != nil {
+	var transaction pgx.Batch
+	transaction.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	transaction.Queue(pinSettings)
+	transaction.Queue(table.upsert(), arrays...)
+	transaction.Queue(`COMMIT`)
+	if err := conn.SendBatch(ctx, &transaction).Close(); err != nil {
+		_, _ = conn.Exec(ctx, `ROLLBACK`) // If this fails, the pool closes the connection.
 		return classify(ctx, err, true)
 	}
 	return destinations.Answer{Outcome: destinations.Accepted}
@@ -141,6 +154,8 @@ func classify(ctx context.Context, err error, writing bool) destinations.Answer 
 		answer.Outcome, answer.Code = destinations.Rejected, destinations.Unprocessable
 	case is("40001", "40P01", "55P03"): // rolled back in favour of another transaction
 		answer.Outcome = destinations.Declined
+	case is("53300"): // too many connections
+		answer.Outcome, answer.Code = destinations.Throttled, destinations.RateLimited
 	case is("57014"):
 		answer.Code = destinations.Timeout
 	default:

@@ -16,6 +16,20 @@ import (
 // connections is the most that one node holds to PostgreSQL.
 const connections = 16
 
+// pinSettings sets those that the server knows of what both stores rely on.
+const pinSettings = `SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
+	-- An update that has waited for the lock must see what the one before it wrote.
+	('default_transaction_isolation', 'read committed'),
+	-- A mark is on the disk before its request is sent. A stricter choice stays.
+	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
+	-- A node that is paused inside a transaction must not keep its locks.
+	('idle_in_transaction_session_timeout', '5s'),
+	-- A copy or an upgrade takes its time, and an idle session may hold its lock.
+	('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'), ('idle_session_timeout', '0'),
+	-- A policy that would hide rows fails the statement.
+	('row_security', 'off'),
+	('DateStyle', 'ISO'), ('standard_conforming_strings', 'on')) pinned (name, value) USING (name)`
+
 func (s *State) openCluster(ctx context.Context, where config.State) error {
 	parsed, err := pgx.ParseConfig(string(where.Postgres))
 	if err != nil {
@@ -25,8 +39,7 @@ func (s *State) openCluster(ctx context.Context, where config.State) error {
 		parsed.ConnectTimeout = 10 * time.Second
 	}
 	s.Postgres = stdlib.OpenDB(*parsed, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		// A node that is paused inside a transaction must not keep its locks.
-		_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '5s'`)
+		_, err := conn.Exec(ctx, pinSettings)
 		return err
 	}))
 	s.Postgres.SetMaxOpenConns(connections)

@@ -52,6 +52,9 @@ type Lake struct {
 
 // Open opens or creates the lake in dir, and completes what a crash cut short.
 func Open(dir string, o Options) (*Lake, error) {
+	if o.FS == nil {
+		o.FS = privateDisk{vfs.Default}
+	}
 	options := &pebble.Options{
 		FS:                 o.FS,
 		Logger:             logger{},
