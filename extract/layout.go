@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/transform/convert"
 	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -65,7 +67,7 @@ func (s *sink) newLayout(columns []string) (*layout, error) {
 }
 
 // requireColumns fails if the config names a column that a part lacks.
-func (s *sink) requireColumns(columns []string, file string) error {
+func (s *sink) requireColumns(columns []string, part Part) error {
 	d := s.job.Dataset
 	wanted := [][2]string{
 		{"last_modified_column", d.LastModifiedColumn},
@@ -77,10 +79,10 @@ func (s *sink) requireColumns(columns []string, file string) error {
 	}
 	for _, w := range wanted {
 		if w[1] != "" && names.Index(columns, w[1]) < 0 {
-			return s.unknownColumn(columns, w[1], file, w[0])
+			return s.unknownColumn(columns, w[1], part, w[0])
 		}
 	}
-	if file != "" {
+	if part.File != "" {
 		return nil // Older files may lack a typed column; end checks that some file has it.
 	}
 	return s.requireTyped(columns)
@@ -89,18 +91,23 @@ func (s *sink) requireColumns(columns []string, file string) error {
 func (s *sink) requireTyped(columns []string) error {
 	for _, name := range slices.Sorted(maps.Keys(s.job.Dataset.Columns)) {
 		if names.Index(columns, name) < 0 {
-			return s.unknownColumn(columns, name, "", "columns", name)
+			return s.unknownColumn(columns, name, Part{}, "columns", name)
 		}
 	}
 	return nil
 }
 
-func (s *sink) unknownColumn(columns []string, name, file string, key ...string) error {
-	if file != "" {
-		file = " in " + file
+func (s *sink) unknownColumn(columns []string, name string, part Part, key ...string) error {
+	if part.File != "" {
+		part.File = " in " + part.File
 	}
-	return run.Errorf(run.BlameConfig, run.CodeUnknownColumn, "%s: dataset %q has no column %q%s%s",
-		s.job.at(key...), s.job.Dataset.Name, name, file, names.Hint(columns, name))
+	err := run.Errorf(run.BlameConfig, run.CodeUnknownColumn, "%s: dataset %q has no column %q%s%s",
+		s.job.at(key...), s.job.Dataset.Name, name, part.File, names.Hint(columns, name))
+	// A name that is near explains more than a general hint, but less than a sign in the file.
+	if advice := setting.Of(part.Hint); part.Hint != nil && (advice.Value != "" || names.Nearest(columns, name) == "") {
+		err.Message, err.Setting = fmt.Sprintf("%s (%v)", err.Message, part.Hint), advice.Key
+	}
+	return err
 }
 
 // appendRecord appends the row as canonical JSON.

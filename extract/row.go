@@ -11,11 +11,12 @@ import (
 
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
 // problem is why a row fails.
-type problem struct{ code, message string }
+type problem struct{ code, message, setting string }
 
 // take stages one row. A row that fails is staged too if its key can be read,
 // so that its record is kept as it is and not taken as deleted.
@@ -57,7 +58,7 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 			return err
 		}
 	}
-	return s.fail(run.Failure{RecordID: string(row.ID), File: s.files[row.Rank.Part], Line: line, Code: failed.code, Message: failed.message, Values: s.show(raw)})
+	return s.fail(run.Failure{RecordID: string(row.ID), File: s.files[row.Rank.Part], Line: line, Code: failed.code, Message: failed.message, Setting: failed.setting, Values: s.show(raw)})
 }
 
 // maxShown bounds the values that are kept of one failed row, in bytes.
@@ -87,7 +88,7 @@ func (s *sink) show(values [][]byte) run.Values {
 // note keeps a row's first problem.
 func note(failed **problem, code, format string, args ...any) {
 	if *failed == nil {
-		*failed = &problem{code, fmt.Sprintf(format, args...)}
+		*failed = &problem{code, fmt.Sprintf(format, args...), setting.Among(args).Key}
 	}
 }
 

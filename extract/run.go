@@ -179,7 +179,7 @@ func (j *Job) Describe(ctx context.Context) (Description, error) {
 	}
 	rows, err := newSink(ctx, j, nil, nil)
 	if err == nil {
-		err = rows.Begin(Part{Columns: description.Columns})
+		err = rows.Begin(Part{Columns: description.Columns, Hint: description.Hint})
 	}
 	if err != nil {
 		return Description{}, err

@@ -36,11 +36,17 @@ func (j *Job) read(ctx context.Context, request Request, rows *sink) (Result, er
 		<-done
 	}()
 	request.Alive = func() { pulse.beats.Add(2) }
+	if rows.drift != nil {
+		request.Token = rows.drift.opened(request.Token)
+	}
 	result, err := j.Source.Read(watched, request, pulse)
 	if err != nil && ctx.Err() == nil && watched.Err() != nil {
 		return result, context.Cause(watched)
 	}
-	return result, rows.end(err)
+	if err = rows.end(err); rows.drift != nil {
+		result.Token = rows.drift.sealed(result.Token)
+	}
+	return result, err
 }
 
 // awaitSilence returns why the read must end, or nil once it has.

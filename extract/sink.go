@@ -10,6 +10,7 @@ import (
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/transform/convert"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -38,6 +39,9 @@ type sink struct {
 	columns []schemas.Column   // of all parts
 	listed  map[string]int     // indexes columns
 	objects bool
+	// drift is nil but for an extract of files. The current one began after so many rows.
+	drift *drift
+	began int64
 
 	cursor  cursorTracker
 	keyless int   // rows whose key could not be read
@@ -54,6 +58,9 @@ func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report
 		converters: map[schemas.Type]convert.Func{}, layouts: map[string]*layout{}, listed: map[string]int{},
 	}
 	s.Clock(job.Now)
+	if stage != nil && job.Dataset.Glob != "" {
+		s.drift = newDrift(job, stage.Dataset().Columns)
+	}
 	options := convert.Options{DateFormat: job.Dataset.DateFormat, DecimalSeparator: job.Dataset.DecimalSeparator}
 	for _, kind := range []schemas.Type{schemas.String, schemas.Integer, schemas.Number, schemas.Boolean, schemas.Date, schemas.Timestamp, schemas.JSON} {
 		var err error
@@ -68,6 +75,13 @@ func (s *sink) Clock(now time.Time) { s.cursor.setClock(now) }
 
 func (s *sink) Begin(part Part) (err error) {
 	s.files, s.layout = append(s.files, part.File), nil
+	if s.drift != nil {
+		if err := s.endFile(); err != nil {
+			return s.tell(err)
+		}
+		s.drift.begin(part.File)
+		clear(s.layouts)
+	}
 	if len(part.Columns) == 0 {
 		return nil
 	}
@@ -75,13 +89,31 @@ func (s *sink) Begin(part Part) (err error) {
 	for i, column := range part.Columns {
 		columns[i] = column.Name
 	}
-	if err = s.requireColumns(columns, part.File); err == nil {
+	listed := s.respell(columns, slices.Clone(part.Columns), false)
+	if err = s.requireColumns(columns, part); err == nil {
 		s.layout, err = s.newLayout(columns)
 	}
 	if err == nil {
-		s.list(slices.Clone(part.Columns))
+		s.list(listed)
 	}
 	return s.tell(err)
+}
+
+// respell gives a file's columns, in both lists, the names that the dataset has for them.
+func (s *sink) respell(spelled []string, columns []schemas.Column, objects bool) []schemas.Column {
+	if s.drift != nil {
+		s.drift.respell(spelled, objects)
+		for i := range columns {
+			columns[i].Name = spelled[i]
+		}
+	}
+	return columns
+}
+
+func (s *sink) endFile() error {
+	rows := s.report.Counts.Processed - s.began
+	s.began += rows
+	return s.drift.end(rows)
 }
 
 // list adds the current layout's columns to those of the dataset.
@@ -111,7 +143,7 @@ func (s *sink) Object(line int, object []byte) error {
 	signature, values := s.scratch[:0], s.values[:0]
 	for name, value := range schemas.Fields(object) {
 		if len(values) == maxFields {
-			return s.tell(s.take(line, nil, &problem{run.CodeTooLarge, fmt.Sprintf("the row has more than %d fields; nest them in an object", maxFields)}))
+			return s.tell(s.take(line, nil, &problem{code: run.CodeTooLarge, message: fmt.Sprintf("the row has more than %d fields; nest them in an object", maxFields)}))
 		}
 		signature, values = schemas.AppendString(signature, name), append(values, value)
 	}
@@ -122,6 +154,7 @@ func (s *sink) Object(line int, object []byte) error {
 		for name := range schemas.Fields(object) {
 			fields, columns = append(fields, string(name)), append(columns, schemas.Column{Name: string(name)})
 		}
+		columns = s.respell(fields, columns, true)
 		var err error
 		if s.layout, err = s.newLayout(fields); err != nil {
 			return s.tell(err)
@@ -143,7 +176,7 @@ func (s *sink) Fail(line int, values [][]byte, cause error) error {
 	if known, ok := errors.AsType[*run.Error](cause); ok {
 		code = known.Code
 	}
-	return s.tell(s.take(line, values, &problem{code, cause.Error()}))
+	return s.tell(s.take(line, values, &problem{code, cause.Error(), setting.Of(cause).Key}))
 }
 
 // tell remembers an error on its way to the source, which may garble it.
@@ -163,7 +196,14 @@ func (s *sink) end(err error) error {
 		return context.Cause(s.ctx)
 	case err != nil:
 		return sourceError(err, "%v", err)
-	case s.objects || len(s.columns) == 0:
+	}
+	if s.drift != nil {
+		if err := s.endFile(); err != nil {
+			return err
+		}
+		s.report.Notices = append(s.report.Notices, s.drift.finish(s.columns)...)
+	}
+	if s.objects || len(s.columns) == 0 {
 		return nil
 	}
 	columns := make([]string, len(s.columns))
@@ -186,6 +226,8 @@ func (s *sink) clash(id []byte, rank lake.Rank, line int) error {
 	message := "rows with this key differ, and none is newer; remove one, or set last_modified_column"
 	if s.job.Dataset.CursorColumn() != "" {
 		message = fmt.Sprintf("rows with this key differ and have the same %s; remove one", s.job.Dataset.CursorColumn())
+	} else if s.job.Dataset.Glob != "" {
+		message += ". If the rows have no key, use primary_key_column: [_file, _line]"
 	}
 	return s.fail(run.Failure{RecordID: string(id), File: s.files[rank.Part], Line: line, Code: run.CodeDuplicateKey, Message: message})
 }
@@ -196,6 +238,8 @@ func (s *sink) fail(failure run.Failure) error {
 	if s.report.Counts.Errored++; s.report.Counts.Errored < int64(s.job.Dataset.MaxFailedRecords) {
 		return nil
 	}
-	return run.Errorf(run.BlameSource, run.CodeTooManyFailures,
+	halt := run.Errorf(run.BlameSource, run.CodeTooManyFailures,
 		"%d rows failed, which is the dataset's max_failed_records; nothing was changed. The first: %s", s.report.Counts.Errored, s.report.Failures[0])
+	halt.Setting = s.report.Failures[0].Setting
+	return halt
 }

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"strings"
+
+	"github.com/waybill/waybill/internal/transform/setting"
 )
 
 // Blame says whose move it is.
@@ -59,6 +61,7 @@ type Error struct {
 	Title   string `json:"title"`
 	Message string `json:"message"`
 	Blame   Blame  `json:"blame" enum:"source,destination,config,waybill,operator"`
+	Setting string `json:"setting,omitempty" doc:"The dataset's key that would mend it, if one is known"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -69,7 +72,7 @@ func Errorf(blame Blame, code, format string, args ...any) *Error {
 	if title != "" {
 		title = strings.ToUpper(title[:1]) + title[1:]
 	}
-	return &Error{Code: code, Title: title, Message: fmt.Sprintf(format, args...), Blame: blame}
+	return &Error{Code: code, Title: title, Message: fmt.Sprintf(format, args...), Blame: blame, Setting: setting.Among(args).Key}
 }
 
 // AsError returns the Error in err's chain. Anything else is Waybill's fault.

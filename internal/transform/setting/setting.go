@@ -32,6 +32,16 @@ func Of(err error) Advice {
 	return Advice{}
 }
 
+// Among returns the advice of the first of a message's arguments that has any.
+func Among(args []any) Advice {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && Of(err).Key != "" {
+			return Of(err)
+		}
+	}
+	return Advice{}
+}
+
 type advised struct {
 	error
 	advice Advice

@@ -1,0 +1,208 @@
+package extract
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/schemas"
+)
+
+// maxDriftNotices bounds what one read says of changed columns. The newest are kept.
+const maxDriftNotices = 5
+
+// drift follows a dataset's columns from file to file, and from one extract to the next.
+type drift struct {
+	renames
+	stored []string // the columns of the last extract
+	named  []string // those that the config names
+	// spellings has each column's name by its identity, or "" where a file has
+	// two columns of one identity, which are then told apart by their spelling.
+	spellings map[string]string
+
+	previous, current *shape
+	seen              map[string]bool // in the files before current
+	told              map[string]bool
+	notices           []string
+}
+
+// shape is the columns of one file.
+type shape struct {
+	file    string
+	columns []string
+	// layouts counts the lists of columns that the file's rows came with, which
+	// is one but for JSON; within counts those that have a column.
+	layouts int
+	within  map[string]int
+	objects bool
+	rows    int64
+}
+
+// always reports whether every row has a column.
+func (s *shape) always(name string) bool { return s.within[name] == s.layouts }
+
+// beyond returns the columns that every row has, and no row of the other file.
+func (s *shape) beyond(other *shape) []string {
+	return slices.DeleteFunc(slices.Clone(s.columns), func(name string) bool { return !s.always(name) || other.within[name] > 0 })
+}
+
+// identity is the same for names that differ only in letter case or spaces.
+func identity(name string) string { return strings.Join(strings.Fields(names.Fold(name)), "") }
+
+func newDrift(j *Job, stored []schemas.Column) *drift {
+	d := &drift{renames: newRenames(j), spellings: map[string]string{}, seen: map[string]bool{}, told: map[string]bool{}}
+	request := j.fullRequest()
+	d.named = slices.Concat(request.Key, request.Named)
+	for _, column := range stored {
+		d.stored = append(d.stored, column.Name)
+	}
+	// Keeping the last extract's spelling keeps the records as they are when the
+	// file that had it goes. Where it had two, the files decide again.
+	d.learn(d.stored)
+	maps.DeleteFunc(d.spellings, func(_, spelling string) bool { return spelling == "" })
+	return d
+}
+
+func (d *drift) learn(columns []string) {
+	for _, name := range columns {
+		id := identity(name)
+		if known, ok := d.spellings[id]; ok && known != name {
+			d.spellings[id] = ""
+		} else if len(d.spellings) < maxFields {
+			d.spellings[id] = name
+		}
+	}
+}
+
+// respell gives some of the current file's columns the names that they had in
+// earlier files, and notes them as its own.
+func (d *drift) respell(columns []string, objects bool) {
+	identities, counts := make([]string, len(columns)), map[string]int{}
+	for i, name := range columns {
+		identities[i] = identity(name)
+		counts[identities[i]]++
+	}
+	for i, name := range columns {
+		// A name in the config finds a column whatever its case, but not with other spaces in it.
+		known := d.spellings[identities[i]]
+		if known != "" && counts[identities[i]] == 1 && (names.Same(known, name) || names.Index(d.named, name) < 0) {
+			columns[i] = known
+		}
+	}
+	s := d.current
+	if s == nil {
+		return // A source may give objects without beginning a part.
+	}
+	s.layouts, s.objects = s.layouts+1, objects
+	for _, name := range columns {
+		if s.within[name] == 0 && len(s.columns) == maxFields {
+			continue
+		}
+		if s.within[name]++; s.within[name] == 1 {
+			s.columns = append(s.columns, name)
+		}
+	}
+}
+
+func (d *drift) begin(file string) { d.current = &shape{file: file, within: map[string]int{}} }
+
+// end closes the current file. It fails if a mapped column seems renamed in it.
+func (d *drift) end(rows int64) error {
+	s := d.current
+	if d.current = nil; s == nil || rows == 0 || s.layouts == 0 {
+		return nil
+	}
+	s.rows = rows
+	if err := d.check(s, d.previous, d.seen); err != nil {
+		return err
+	}
+	if d.previous != nil {
+		gone, added := d.previous.beyond(s), s.beyond(d.previous)
+		if len(gone) == 0 {
+			// That a file has more than an older one is news only once.
+			added = slices.DeleteFunc(added, func(name string) bool { return slices.Contains(d.stored, name) })
+		}
+		d.tell(s.file, "beside "+d.previous.file, gone, added)
+	}
+	d.learn(s.columns)
+	for _, name := range s.columns {
+		if len(d.seen) < maxFields {
+			d.seen[name] = true
+		}
+	}
+	d.previous = s
+	return nil
+}
+
+// finish returns the notices of a read whose files together have these columns.
+func (d *drift) finish(columns []schemas.Column) []string {
+	if len(d.stored) == 0 || d.previous == nil {
+		return d.notices
+	}
+	listed := map[string]bool{}
+	var added []string
+	for _, column := range columns {
+		if listed[identity(column.Name)] = true; !slices.Contains(d.stored, column.Name) && !d.told["+"+column.Name] {
+			added = append(added, column.Name)
+		}
+	}
+	gone := slices.DeleteFunc(slices.Clone(d.stored), func(name string) bool { return listed[identity(name)] })
+	d.tell(d.previous.file, "since the last extract", gone, added)
+	return d.notices
+}
+
+// tell notes a change of columns, unless each of them has made that change before.
+func (d *drift) tell(file, since string, gone, added []string) {
+	news := false
+	for sign, columns := range map[string][]string{"-": gone, "+": added} {
+		for _, name := range columns {
+			if !d.told[sign+name] && len(d.told) < maxFields {
+				d.told[sign+name], news = true, true
+			}
+		}
+	}
+	if !news {
+		return
+	}
+	var changes, lacking []string
+	for _, name := range gone[:min(len(gone), maxListed)] {
+		now := names.Nearest(added[:min(len(added), maxColumns)], name)
+		if len(gone) == 1 && len(added) == 1 {
+			now = added[0]
+		}
+		if now == "" {
+			lacking = append(lacking, name)
+			continue
+		}
+		changes = append(changes, fmt.Sprintf("the column %q seems renamed to %q", name, now))
+		added = slices.DeleteFunc(slices.Clone(added), func(other string) bool { return other == now })
+	}
+	if lacking = append(lacking, gone[min(len(gone), maxListed):]...); len(lacking) > 0 {
+		changes = append(changes, columnsAre(lacking)+" gone, and so null in mappings")
+	}
+	if len(added) > 0 {
+		changes = append(changes, columnsAre(added)+" new")
+	}
+	d.notices = append(d.notices, fmt.Sprintf("%s: %s, %s", file, since, strings.Join(changes, "; ")))
+	d.notices = d.notices[max(0, len(d.notices)-maxDriftNotices):]
+}
+
+// maxListed is how many columns one notice names.
+const maxListed = 8
+
+func columnsAre(columns []string) string {
+	if len(columns) == 1 {
+		return fmt.Sprintf("the column %q is", columns[0])
+	}
+	var quoted []string
+	for _, name := range columns[:min(len(columns), maxListed)] {
+		quoted = append(quoted, fmt.Sprintf("%q", name))
+	}
+	text := "the columns " + strings.Join(quoted, ", ")
+	if len(columns) > maxListed {
+		text += fmt.Sprintf(" and %d more", len(columns)-maxListed)
+	}
+	return text + " are"
+}
