@@ -39,13 +39,15 @@ func TestContract(t *testing.T) {
 					ENGINE = MergeTree ORDER BY (team, id)`,
 				`INSERT INTO people SELECT number + 1, number < 2 ? 'a' : 'b', number < 3 ? toDateTime(1767261600 + number * 86400) : NULL,
 					number < 3 ? toDate('2026-01-01') + number : NULL, number < 3 ? number * 10 + 10 : NULL FROM system.numbers LIMIT 4`)
-			sourcetest.Run(t, sourcetest.Engine{
+			e := sourcetest.Engine{
 				Open: newSource, Tables: listTables, URL: db, Schema: path.Base(db),
 				Endless: "SELECT number FROM system.numbers",
 				Throws:  "SELECT throwIf(number = 500000) AS id, number FROM system.numbers LIMIT 1000000",
 				Writes:  []string{"DROP TABLE people", "INSERT INTO people SELECT * FROM people"},
 				Silent:  "dial_timeout=100ms",
-			})
+			}
+			sourcetest.Run(t, e)
+			sourcetest.Routes(t, New, e, "alt_hosts=other.invalid", "hosts=other.invalid", "http_proxy=http://other.invalid", "http_path=x", "debug=true")
 			if got := newSource.Read(t, db, "", "SELECT value FROM system.settings WHERE name = 'readonly'").IDs(); got != `"2"` {
 				t.Errorf("readonly is %s", got)
 			}

@@ -104,8 +104,12 @@ func (s *session) readSettings(ctx context.Context) error {
 		wanted = slices.AppendSeq(wanted, maps.Keys(group))
 	}
 	var pairs []string
-	err := s.conn.QueryRow(ctx, "SELECT groupArray(concat(name, '=', value)) FROM system.settings WHERE name IN ('"+
-		strings.Join(wanted, "', '")+"')").Scan(&pairs)
+	query := "SELECT groupArray(concat(name, '=', value)) FROM system.settings WHERE name IN ('" + strings.Join(wanted, "', '") + "')"
+	err := s.conn.QueryRow(ctx, query).Scan(&pairs)
+	const cachedSystemTable = 719 // what a user with use_query_cache is told
+	if refusal, ok := errors.AsType[*clickhouse.Exception](err); ok && refusal.Code == cachedSystemTable {
+		err = s.conn.QueryRow(ctx, query+" SETTINGS query_cache_system_table_handling = 'ignore'").Scan(&pairs)
+	}
 	if err != nil {
 		return err
 	}

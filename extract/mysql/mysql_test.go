@@ -32,14 +32,16 @@ func TestContract(t *testing.T) {
 		`INSERT INTO people VALUES (1, 'a', '2026-01-01 10:00', '2026-01-01', 10), (2, 'a', '2026-01-02 10:00', '2026-01-02', 20),
 			(3, 'b', '2026-01-03 10:00', '2026-01-03', 30), (4, 'b', NULL, NULL, NULL)`,
 		"CREATE FUNCTION wipe() RETURNS int BEGIN DELETE FROM people; RETURN 1; END")
-	sourcetest.Run(t, sourcetest.Engine{
+	e := sourcetest.Engine{
 		Open: newSource, Tables: listTables, Schema: path.Base(db),
 		URL:     db + "?parseTime=true&sql_select_limit=2&charset=latin1&ssl-mode=DISABLED",
 		Endless: "SELECT seq FROM seq_1_to_1000000000000000",
 		Throws:  "SELECT 18446744073709051615 + seq AS id FROM seq_1_to_1000000",
 		Writes:  []string{"DELETE FROM people RETURNING id", "SELECT wipe()", "DROP TABLE people"},
 		Silent:  "timeout=100ms",
-	})
+	}
+	sourcetest.Run(t, e)
+	sourcetest.Routes(t, New, e, "ssl-ca=ca.pem", "ssl-key=k.pem", "allowAllFiles=true", "serverPubKey=k")
 }
 
 func TestTypes(t *testing.T) {

@@ -100,7 +100,7 @@ func (s *session) begin(ctx context.Context, chosen map[string]string) error {
 // limits holds settings that not every server has, with the values that lift
 // them. One that the URL sets is left as it is.
 var limits = map[string]string{
-	"max_execution_time": "0", "max_statement_time": "0", "sql_big_selects": "1",
+	"max_execution_time": "0", "max_statement_time": "0",
 	"group_concat_max_len": "1073741824", // past it, a value is cut with only a warning
 }
 
@@ -108,7 +108,7 @@ var limits = map[string]string{
 func (s *session) pins(ctx context.Context, chosen map[string]string) ([]string, error) {
 	// A TIMESTAMP is printed in the session's zone, without naming it. A server's
 	// sql_select_limit would end a result early and call it whole, the next too.
-	if _, err := s.conn.ExecContext(ctx, "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615"); err != nil {
+	if _, err := s.conn.ExecContext(ctx, "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615, sql_big_selects = 1"); err != nil {
 		return nil, err
 	}
 	known, err := sqlsource.Strings(ctx, s.conn, "SHOW VARIABLES WHERE variable_name IN ('"+strings.Join(slices.Sorted(maps.Keys(limits)), "', '")+"')")

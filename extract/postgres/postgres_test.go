@@ -31,13 +31,15 @@ func TestContract(t *testing.T) {
 		CREATE TABLE people (id int, team text, "Seen" timestamptz, born date, score int2, PRIMARY KEY (team, id));
 		INSERT INTO people VALUES (1, 'a', '2026-01-01 10:00Z', '2026-01-01', 10), (2, 'a', '2026-01-02 10:00Z', '2026-01-02', 20),
 			(3, 'b', '2026-01-03 10:00Z', '2026-01-03', 30), (4, 'b', NULL, NULL, NULL)`)
-	sourcetest.Run(t, sourcetest.Engine{
+	e := sourcetest.Engine{
 		Open: newSource, Tables: listTables, URL: db + "&timezone=Pacific/Honolulu", Schema: "public",
 		Endless: "SELECT generate_series(1, 1e15::int8) AS id",
 		Throws:  "SELECT 1 / (500000 - i) AS id FROM (SELECT generate_series(1, 1000000) AS i) AS s",
 		Writes:  []string{"DELETE FROM people RETURNING id", "WITH d AS (DELETE FROM people RETURNING id) SELECT * FROM d", "DROP TABLE people"},
 		Silent:  "connect_timeout=1",
-	})
+	}
+	sourcetest.Run(t, e)
+	sourcetest.Routes(t, New, e, "host=other.invalid", "hostaddr=127.0.0.1", "sslrootcert=ca.pem", "sslkey=k.pem", "passfile=p", "service=s", "servicefile=s")
 }
 
 func TestTLS(t *testing.T) {

@@ -85,6 +85,9 @@ type conn struct {
 	client *ssh.Client
 }
 
+// LocalAddr is a host and port, which ClickHouse's protocol sends along.
+func (c conn) LocalAddr() net.Addr { return c.client.LocalAddr() }
+
 func (c conn) Close() error {
 	time.AfterFunc(farewell, func() { _ = c.client.Close() })
 	return c.Conn.Close()

@@ -1,0 +1,126 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"io"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/extract/internal/sourcetest"
+	"github.com/waybill/waybill/internal/testkit/testserver"
+)
+
+func TestInvisibleColumnsAreReadWhenNamed(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	testserver.Exec(t, db, "CREATE TABLE t (v int, row_id bigint AUTO_INCREMENT INVISIBLE PRIMARY KEY, seq int INVISIBLE, note text INVISIBLE)",
+		"INSERT INTO t (v, seq) VALUES (10, 5), (20, 6)")
+	source, _ := newSource(db, "t", "")
+	if got, err := source.Describe(t.Context(), extract.Request{}); err != nil || len(got.Columns) != 2 || !slices.Equal(got.Key, []string{"row_id"}) {
+		t.Errorf("for init: got %+v, %v", got, err)
+	}
+	for want, request := range map[string]extract.Request{
+		"10 20":  {Key: []string{"v"}},
+		"20|2|6": {Key: []string{"ROW_ID"}, Named: []string{"seq", "unknown"}, Since: &extract.Bound{Column: "seq", IsNumber: true, Number: 6}},
+	} {
+		sink := new(sourcetest.Sink)
+		if _, err := source.Read(t.Context(), request, sink); err != nil || strings.Join(sink.Rows, " ") != want {
+			t.Errorf("%+v: got %v, %v", request, sink.Rows, err)
+		}
+	}
+}
+
+func TestSettingsCannotChangeTheRows(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	testserver.Exec(t, db, "CREATE TABLE t (id int) SELECT seq AS id FROM seq_1_to_3")
+	config, err := Options{URL: db}.config()
+	if err != nil {
+		t.Fatal(err)
+	}
+	connector, _ := mysql.NewConnector(config)
+	writer := sql.OpenDB(connector)
+	defer writer.Close()
+	open, err := writer.BeginTx(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = open.Rollback() }()
+	if _, err := open.ExecContext(t.Context(), "DELETE FROM t"); err != nil {
+		t.Fatal(err)
+	}
+	if got := newSource.Read(t, db+"?tx_isolation='READ-UNCOMMITTED'&max_join_size=1", "t", "").IDs(); got != "123" {
+		t.Errorf("beside a delete that is not committed: got rows %q", got)
+	}
+	if got := newSource.Read(t, db, "", "SELECT LENGTH(GROUP_CONCAT(REPEAT('x', 1000000) SEPARATOR '')) AS n FROM t").IDs(); got != "3000000" {
+		t.Errorf("GROUP_CONCAT gave %s bytes", got)
+	}
+}
+
+func TestTimeLimitOfAUserIsLifted(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	at, _ := url.Parse(db)
+	name := at.Path[1:]
+	testserver.Exec(t, db, "CREATE USER "+name+" WITH MAX_STATEMENT_TIME 3600", "GRANT SELECT ON "+name+".* TO "+name)
+	t.Cleanup(func() { testserver.Exec(t, db, "DROP USER "+name) })
+	at.User = url.User(name)
+	for parameters, want := range map[string]string{"": "0", "?max_statement_time=60": "60"} {
+		if got := newSource.Read(t, at.String()+parameters, "", "SELECT CAST(@@max_statement_time AS SIGNED) AS n").IDs(); got != want {
+			t.Errorf("%q: the limit is %s", parameters, got)
+		}
+	}
+}
+
+func TestInlineCertificates(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	right, wrong := extract.TLS{CA: sourcetest.ServerCA(t)}, extract.TLS{CA: sourcetest.Stranger(t).CA}
+	for _, mode := range []string{"", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY", "DISABLED"} {
+		for _, given := range []extract.TLS{right, wrong} {
+			_, _, err := sourcetest.With(New, Options{TLS: given, Untrusted: true}).Try(t, db+"?ssl-mode="+mode, "", "SELECT 1", nil)
+			if works := given == right && mode != "DISABLED"; works != (err == nil) {
+				t.Errorf("%q, with the right authority %t: got %v", mode, given == right, err)
+			}
+		}
+	}
+}
+
+func TestNoFileIsEverOffered(t *testing.T) {
+	if config, err := (Options{URL: "mysql://u@db.invalid/app?allowAllFiles=true"}).config(); err != nil || config.AllowAllFiles {
+		t.Errorf("got %+v, %v", config, err)
+	}
+}
+
+// MySQL 5.7 greets as any server does, and answers a TLS hello with an error packet.
+func TestOldTLSNamesTheWayOn(t *testing.T) {
+	t.Parallel()
+	at, _ := url.Parse(testserver.MySQL(t))
+	server, err := new(net.Dialer).DialContext(t.Context(), "tcp", at.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	near, far := net.Pipe()
+	go func() { _, _ = io.Copy(far, server) }()
+	go func() {
+		_, _ = io.CopyN(io.Discard, far, 36+1) // the request for TLS, and the start of the hello
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		_, _ = far.Write([]byte("\x1b\x00\x00\x02\xff\x13\x04#08S01Bad handshake"))
+	}()
+	_, _, err = sourcetest.With(New, Options{Dialer: ready{near}}).Try(t, at.String(), "", "SELECT 1", nil)
+	if err == nil || !strings.Contains(err.Error(), "ssl-mode=DISABLED") {
+		t.Errorf("got %v", err)
+	}
+}
+
+type ready struct{ conn net.Conn }
+
+func (r ready) DialContext(context.Context, string, string) (net.Conn, error) { return r.conn, nil }
