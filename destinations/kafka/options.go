@@ -42,8 +42,8 @@ type Options struct {
 }
 
 const (
-	defaultTimeout                  = 30 * time.Second
-	defaultMessageBytes             = 1_000_000
+	defaultTimeout                      = 30 * time.Second
+	defaultMessageBytes                 = 1_000_000
 	leastMessageBytes, mostMessageBytes = 1_000, 64_000_000
 )
 

@@ -35,6 +35,11 @@ type Engine struct {
 	// Silent is a query parameter that sets a short connect timeout. It is
 	// empty for an engine that has no server.
 	Silent string
+	// Warehouse is true for an engine that has a whole result before it gives a
+	// row. Its Endless need only be long, and its Throws gives no rows.
+	Warehouse bool
+	// PlainNames is true if a table's name cannot be odd, so that there is only people.
+	PlainNames bool
 }
 
 // Run runs the suite.
@@ -46,8 +51,10 @@ func Run(t *testing.T, e Engine) {
 	t.Run("describe", e.describe)
 	t.Run("read only", e.readOnly)
 	t.Run("early ends", e.earlyEnds)
-	if e.Silent != "" {
+	if e.Silent != "" || e.Warehouse {
 		t.Run("clock", e.clock)
+	}
+	if e.Silent != "" {
 		t.Run("cut connection", e.cutConnection)
 		t.Run("silent server", e.silentServer)
 		t.Run("passwords", e.passwords)
@@ -92,10 +99,14 @@ func (e Engine) tableNames(t *testing.T) {
 		}
 	}
 	tables, err := e.Tables(t.Context(), e.URL)
-	if want := []string{`"Odd ""na.me"`, "people"}; err != nil || !slices.Equal(tables, want) {
+	want, odd := []string{`"Odd ""na.me"`, "people"}, []string{`"Odd ""na.me"`, `Odd "na.me`}
+	if e.PlainNames {
+		want, odd = want[1:], nil
+	}
+	if err != nil || !slices.Equal(tables, want) {
 		t.Fatalf("got tables %q, %v", tables, err)
 	}
-	for _, name := range []string{tables[0], `Odd "na.me`} {
+	for _, name := range odd {
 		if sink := e.Open.Read(t, e.URL, name, ""); len(sink.Columns) != 1 || len(sink.Rows) != 0 {
 			t.Errorf("%s: got %+v", name, sink)
 		}
@@ -186,7 +197,7 @@ func (e Engine) readOnly(t *testing.T) {
 
 func (e Engine) earlyEnds(t *testing.T) {
 	rows := 0
-	if err := e.stream(t.Context(), e.URL, e.Throws, func() error { rows++; return nil }); err == nil || rows == 0 {
+	if err := e.stream(t.Context(), e.URL, e.Throws, func() error { rows++; return nil }); err == nil || rows == 0 && !e.Warehouse {
 		t.Errorf("a query that throws gave %d rows and %v", rows, err)
 	}
 	full := errors.New("the sink is full")

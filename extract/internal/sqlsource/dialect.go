@@ -14,9 +14,11 @@ type Dialect struct {
 	Escaping string
 
 	HashComments   bool // # to the end of the line
+	SlashComments  bool // // to the end of the line
 	SpacedDashes   bool // -- starts a comment only before white space
 	NestedComments bool
 	DollarQuotes   bool // $tag$text$tag$, and E'text' with escapes
+	TripleQuotes   bool // """text""", in either kind of quote, with escapes
 	Brackets       bool // [name]
 }
 
@@ -64,7 +66,7 @@ func (d Dialect) statement(sql string) (string, error) {
 // comment returns the length of the comment that starts sql, or 0.
 func (d Dialect) comment(sql string) int {
 	dashes := strings.HasPrefix(sql, "--") && (!d.SpacedDashes || len(sql) == 2 || sql[2] <= ' ')
-	if dashes || d.HashComments && sql[0] == '#' {
+	if dashes || d.HashComments && sql[0] == '#' || d.SlashComments && strings.HasPrefix(sql, "//") {
 		return through(sql, 1, "\n")
 	}
 	// MySQL and MariaDB run what is inside /*! */ and /*M! */.
@@ -87,13 +89,16 @@ func (d Dialect) comment(sql string) int {
 }
 
 var (
-	dollarTag = regexp.MustCompile(`^\$[\pL\d_]*\$`)
-	word      = regexp.MustCompile(`^[\pL_][\pL\d_$]*`)
+	dollarTag    = regexp.MustCompile(`^\$[\pL\d_]*\$`)
+	tripleQuoted = regexp.MustCompile(`(?s)^(?:'{3}(?:\\.|[^\\])*?'{3}|"{3}(?:\\.|[^\\])*?"{3})`)
+	word         = regexp.MustCompile(`^[\pL_][\pL\d_$]*`)
 )
 
 // token returns the length of the word, quoted text or byte that starts sql.
 func (d Dialect) token(sql string) int {
 	switch first := sql[0]; {
+	case d.TripleQuotes && tripleQuoted.MatchString(sql):
+		return len(tripleQuoted.FindString(sql))
 	case first == '\'' || first == '"' || first == '`':
 		return quoted(sql, strings.IndexByte(d.Escaping, first) >= 0)
 	case d.Brackets && first == '[':

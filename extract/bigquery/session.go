@@ -1,0 +1,158 @@
+package bigquery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"google.golang.org/api/bigquery/v2"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
+
+	"github.com/waybill/waybill/extract/internal/sqlsource"
+	"github.com/waybill/waybill/internal/outbound/cloudhttp"
+	"github.com/waybill/waybill/internal/outbound/google"
+	"github.com/waybill/waybill/internal/transform/names"
+)
+
+// session is billed only for Copy.
+type session struct {
+	place
+	api    *bigquery.Service
+	client *http.Client
+	// location is where jobs run: the dataset's, until a dry run names another.
+	location string
+	now      time.Time
+}
+
+func (p place) connect(ctx context.Context) (sqlsource.Session[field], error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	s := &session{place: p, client: p.access.Client()}
+	if err := s.open(ctx); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("opening %s.%s: %w", p.project, p.dataset, explain(err))
+	}
+	return s, nil
+}
+
+func (s *session) open(ctx context.Context) (err error) {
+	var account *google.Account
+	if s.key != nil {
+		account, err = google.WithKey(s.client, *s.key, bigquery.BigqueryScope)
+	} else {
+		account, err = google.Default(ctx, s.client)
+	}
+	if err != nil {
+		return err
+	}
+	endpoint := cmp.Or(s.endpoint, "https://bigquery."+account.Domain)
+	if s.api, err = bigquery.NewService(ctx, option.WithHTTPClient(account.Client), option.WithEndpoint(endpoint+"/bigquery/v2/")); err != nil {
+		return err
+	}
+	dataset, err := s.api.Datasets.Get(s.project, s.dataset).Context(ctx).Do()
+	if err != nil {
+		return err
+	}
+	s.location = dataset.Location
+	s.now, _ = http.ParseTime(dataset.Header.Get("Date")) // Without it, this machine's clock is used.
+	return nil
+}
+
+// Clock is the time of the server's first answer, which saves a job.
+func (s *session) Clock(context.Context) (time.Time, error) { return s.now, nil }
+
+func (s *session) Tables(ctx context.Context, other string) ([]sqlsource.Table, error) {
+	tables, err := s.tablesOf(ctx, s.dataset)
+	if err != nil || other == "" || other == s.dataset {
+		return tables, explain(err)
+	}
+	more, err := s.tablesOf(ctx, other)
+	if hasStatus(err, http.StatusNotFound) || err != nil && names.Same(other, s.dataset) {
+		return tables, nil // Looking among these gives the better message.
+	}
+	return append(tables, more...), explain(err)
+}
+
+func (s *session) tablesOf(ctx context.Context, dataset string) (tables []sqlsource.Table, err error) {
+	err = s.api.Tables.List(s.project, dataset).MaxResults(1000).Pages(ctx, func(page *bigquery.TableList) error {
+		for _, table := range page.Tables {
+			if table != nil && table.TableReference != nil {
+				tables = append(tables, sqlsource.Table{Schema: dataset, Name: table.TableReference.TableId, Visible: dataset == s.dataset})
+			}
+		}
+		return nil
+	})
+	return tables, err
+}
+
+func (s *session) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {
+	found, err := s.api.Tables.Get(s.project, table.Schema, table.Name).Context(ctx).Do()
+	if err != nil || found.TableConstraints == nil || found.TableConstraints.PrimaryKey == nil {
+		return nil, explain(err)
+	}
+	return found.TableConstraints.PrimaryKey.Columns, nil
+}
+
+// Plan is a dry run, which is free. It sets From so that a user's query is only
+// ever sent as a subquery.
+func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan sqlsource.Plan[field], err error) {
+	if plan.From = relation.From; relation.IsTable() {
+		plan.From = dialect.Quote(s.project, relation.Table.Schema, relation.Table.Name)
+	}
+	job, err := s.api.Jobs.Insert(s.payer, &bigquery.Job{
+		Configuration: &bigquery.JobConfiguration{DryRun: true, Query: s.query("SELECT * FROM " + plan.From)},
+	}).Context(ctx).Do()
+	if err != nil {
+		return plan, explain(err)
+	}
+	if job.Statistics == nil || job.Statistics.Query == nil || job.Statistics.Query.StatementType != "SELECT" {
+		return plan, errors.New("BigQuery does not take sql for a single SELECT")
+	}
+	if job.JobReference != nil {
+		s.location = cmp.Or(job.JobReference.Location, s.location)
+	}
+	plan.Columns, err = columnsOf(job.Statistics.Query.Schema)
+	return plan, err
+}
+
+func (s *session) query(statement string) *bigquery.JobConfigurationQuery {
+	query := &bigquery.JobConfigurationQuery{
+		Query: statement, UseLegacySql: new(false),
+		DefaultDataset: &bigquery.DatasetReference{ProjectId: s.project, DatasetId: s.dataset},
+	}
+	if s.payer != s.project { // Otherwise dataset.table would be looked for in the payer.
+		query.ConnectionProperties = []*bigquery.ConnectionProperty{{Key: "dataset_project_id", Value: s.project}}
+	}
+	return query
+}
+
+func (s *session) Close() { s.client.CloseIdleConnections() }
+
+func hasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*googleapi.Error](err)
+	return ok && refusal.Code == status
+}
+
+// explain keeps the server's own sentence, without the page of detail around it.
+func explain(err error) error {
+	refusal, ok := errors.AsType[*googleapi.Error](err)
+	switch {
+	case !ok:
+		return cloudhttp.WithoutURL(err)
+	case len(refusal.Errors) > 0:
+		return failure(refusal.Errors[0].Reason, refusal.Message)
+	default:
+		return fmt.Errorf("BigQuery answered %d: %s", refusal.Code, cmp.Or(refusal.Message, http.StatusText(refusal.Code)))
+	}
+}
+
+func failure(reason, message string) error {
+	if reason == "bytesBilledLimitExceeded" {
+		return fmt.Errorf("%s Raise the source's max_bytes_billed, or read fewer columns or partitions", message)
+	}
+	return fmt.Errorf("%s (%s)", message, reason)
+}

@@ -1,0 +1,156 @@
+package snowflake
+
+import (
+	"cmp"
+	"context"
+	"crypto/rsa"
+	"crypto/x509"
+	"database/sql/driver"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/snowflakedb/gosnowflake/v2"
+	"github.com/youmark/pkcs8"
+
+	"github.com/waybill/waybill/extract/internal/sqlsource"
+	"github.com/waybill/waybill/internal/outbound/cloudhttp"
+)
+
+var (
+	accountName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
+	errURL      = errors.New("url must be like snowflake://USER@ORGANIZATION-ACCOUNT/DATABASE/SCHEMA?warehouse=NAME")
+)
+
+// driverConfig reads the URL itself: the driver's own parser takes parameters
+// that read files, open a browser and end the process.
+func (o Options) driverConfig() (gosnowflake.Config, error) {
+	var c gosnowflake.Config
+	u, err := url.Parse(o.URL)
+	if err != nil || sqlsource.CheckURL(o.URL) != nil {
+		return c, sqlsource.ErrURL
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	c.Database, c.Schema, _ = strings.Cut(strings.Trim(u.Path, "/"), "/")
+	if err != nil || u.Scheme != "snowflake" || u.User.Username() == "" || !accountName.MatchString(u.Host) || c.Database == "" || strings.Contains(c.Schema, "/") {
+		return c, errURL
+	}
+	allowed := []string{"warehouse", "role"}
+	if !o.Untrusted {
+		allowed = append(allowed, "endpoint")
+	}
+	for name := range query {
+		if !slices.Contains(allowed, name) {
+			return c, fmt.Errorf("url takes no parameter %q; it takes %s", name, strings.Join(allowed, ", "))
+		}
+	}
+	c.User, c.Warehouse, c.Role = u.User.Username(), query.Get("warehouse"), query.Get("role")
+	c.Host = strings.ToLower(u.Host)
+	c.Account, _, _ = strings.Cut(c.Host, ".")
+	if !strings.HasSuffix(c.Host, ".snowflakecomputing.com") && !strings.HasSuffix(c.Host, ".snowflakecomputing.cn") {
+		c.Host += ".snowflakecomputing.com"
+	}
+	if query.Has("endpoint") {
+		at, err := url.Parse(query.Get("endpoint"))
+		if err != nil || at.Scheme != "http" && at.Scheme != "https" || at.Hostname() == "" {
+			return c, errors.New("the url's endpoint must be like https://snowflake.example.com:8443")
+		}
+		c.Protocol, c.Host = at.Scheme, at.Hostname()
+		c.Port, _ = strconv.Atoi(cmp.Or(at.Port(), map[string]string{"http": "80", "https": "443"}[at.Scheme]))
+	}
+
+	inURL, _ := u.User.Password()
+	switch c.Password = cmp.Or(o.Password, inURL); {
+	case (o.PrivateKey == "") == (c.Password == ""):
+		return c, errors.New("set either private_key or password under credentials, and not both")
+	case o.PrivateKey != "":
+		c.Authenticator = gosnowflake.AuthTypeJwt
+		c.PrivateKey, err = parseKey(o.PrivateKey, o.Passphrase)
+	}
+	return c, err
+}
+
+// parseKey hides the parsers' own errors, which may quote the key.
+func parseKey(content, passphrase string) (*rsa.PrivateKey, error) {
+	errKey := errors.New("private_key must be the content of an RSA key's PEM file, such as rsa_key.p8, and not its path or its public half")
+	block, _ := pem.Decode([]byte(strings.TrimSpace(strings.TrimPrefix(content, "\ufeff"))))
+	if block == nil {
+		return nil, errKey
+	}
+	var key *rsa.PrivateKey
+	var err error
+	switch block.Type {
+	case "ENCRYPTED PRIVATE KEY":
+		key, err = pkcs8.ParsePKCS8PrivateKeyRSA(block.Bytes, []byte(passphrase))
+		errKey = errors.New("private_key is encrypted, and passphrase does not open it as an RSA key")
+	case "RSA PRIVATE KEY":
+		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+	default:
+		key, err = pkcs8.ParsePKCS8PrivateKeyRSA(block.Bytes)
+	}
+	if err != nil {
+		return nil, errKey
+	}
+	return key, nil
+}
+
+// account is where, and as whom, to log in.
+type account struct {
+	config gosnowflake.Config
+	access cloudhttp.Access
+}
+
+func (a account) connect(ctx context.Context) (sqlsource.Session[codec], error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	client := a.access.Client()
+	config := a.config
+	config.Transporter = impatient{client.Transport, giveUp}
+	config.Application, config.CleanupTimeout = "Waybill", 5*time.Second
+	config.Params = map[string]*string{
+		// A limit on the user or the account would cut a result without a word.
+		"rows_per_resultset":    new("0"),
+		"multi_statement_count": new("1"),
+		// The driver holds each chunk whole, and that many more ahead.
+		"client_result_chunk_size": new("48"),
+		"client_prefetch_threads":  new("2"),
+		// So that the query of a process that was killed is not billed to its end.
+		"abort_detached_query":     new("true"),
+		"client_telemetry_enabled": new("false"),
+	}
+	conn, err := gosnowflake.NewConnector(gosnowflake.SnowflakeDriver{}, config).Connect(ctx)
+	if err != nil {
+		client.CloseIdleConnections()
+		return nil, fmt.Errorf("logging in to %s: %w", config.Host, cloudhttp.WithoutURL(cmp.Or(context.Cause(ctx), err)))
+	}
+	return &session{conn: conn.(connection), client: client}, nil
+}
+
+type connection interface {
+	driver.Conn
+	driver.QueryerContext
+}
+
+// impatient ends a login at the first request that cannot be made, which the
+// driver would try again for minutes. Once logged in, giveUp does nothing.
+type impatient struct {
+	next   http.RoundTripper
+	giveUp context.CancelCauseFunc
+}
+
+func (t impatient) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		t.giveUp(err)
+	}
+	return response, err
+}
