@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/waybill/waybill/internal/alerts"
@@ -64,6 +65,9 @@ func (t *txn) afterProbe(r *control.Run, status run.Status) []*control.Run {
 	r.Notices = append(r.Notices, "this load was a probe of one request, made by auto_reset")
 	standing := t.Subject(run.Load, r.StreamID)
 	if standing.Breaker == nil || r.Loaded == 0 && (r.Valid > 0 || !status.Finished()) {
+		if lane := laneOf(t.Setup, r); strings.HasPrefix(lane, probeLane) {
+			t.PutHold(lane, t.now.Add(probeRest))
+		}
 		return nil
 	}
 	t.reset(standing, "by its probe")

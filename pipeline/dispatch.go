@@ -13,9 +13,12 @@ import (
 const alertConcurrency = 4
 
 // nudge has the dispatcher look again.
-func (e *Engine) nudge() {
+func (e *Engine) nudge() { signal(e.wake) }
+
+// signal does not wait, since one signal that is pending says as much as two.
+func signal(wake chan<- struct{}) {
 	select {
-	case e.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -82,74 +85,93 @@ func (e *Engine) finishWork(ctx context.Context) error {
 // pollInterval is how soon a waiter notices what another process has done.
 const pollInterval = 200 * time.Millisecond
 
-// survey is what a step reads.
+// survey is the work that is claimed or due.
 type survey struct {
 	nodes      []control.Node
-	runs       []control.Active
+	runs       []control.Active // those under way
 	inboxes    []control.Inbox
 	deliveries []control.DueDelivery
-	due        []*control.Subject
 }
 
 func (e *Engine) survey(tx *control.Tx) survey {
-	s := survey{nodes: tx.Nodes(), runs: tx.ActiveRuns(), inboxes: tx.Inboxes(), deliveries: tx.DueDeliveries(e.now(), alertConcurrency)}
-	if e.serving() {
-		s.due = tx.DueSubjects(e.now())
+	return survey{nodes: tx.Nodes(), runs: tx.Running(), inboxes: tx.Inboxes(), deliveries: tx.DueDeliveries(e.now(), alertConcurrency)}
+}
+
+// agenda is what a step finds to do.
+type agenda struct {
+	anywhere, here []jobs.Job
+	// These call for an update: see doChores.
+	chores, unknown bool
+}
+
+func (e *Engine) findWork(ctx context.Context, settling bool) (a agenda, err error) {
+	lakeIsBack := e.member.LakeIsBack(ctx)
+	e.mu.Lock()
+	alerting := settling || e.serving() || len(e.adopted) > 0
+	e.mu.Unlock()
+	err = e.view(ctx, func(tx *control.Tx) {
+		s, found := e.catchUp(tx), e.survey(tx)
+		b := e.newBoard(tx, s, e.member.Node().ID, found.runs, found.inboxes)
+		if lakeIsBack {
+			a.anywhere, a.here = b.startable(e.options.Queue != nil)
+		}
+		for _, inbox := range found.inboxes {
+			if e.serving() && s.Stream(inbox.Stream) != nil && !b.busy[subject{run.Load, inbox.Stream}] {
+				a.anywhere = append(a.anywhere, jobs.Job{Kind: jobs.Acks, ID: inbox.Stream})
+			}
+		}
+		defers := e.member.DefersToServer(found.nodes)
+		for _, d := range found.deliveries {
+			if alerting && !defers && d.Node == "" {
+				a.anywhere = append(a.anywhere, jobs.Job{Kind: jobs.Delivery, ID: d.ID})
+			}
+		}
+		a.unknown = b.unknown && !defers
+		a.chores = e.hasOrphans(found) || e.serving() && (e.plannedAmong != e.configsOf(found.nodes) || len(known(s, tx.DueSubjects(e.now()))) > 0)
+	})
+	return a, err
+}
+
+func (e *Engine) doChores(ctx context.Context, unknown bool) error {
+	var among string
+	err := e.update(ctx, func(t *txn) error {
+		t.recoverOrphans()
+		if unknown {
+			t.cancelUnknown()
+		}
+		if e.serving() {
+			among = t.replan()
+			t.fireSchedules()
+		}
+		return nil
+	})
+	if err == nil {
+		e.plannedAmong = among
 	}
-	return s
+	return err
 }
 
 // step starts whatever is ready, and reports whether there was anything.
 func (e *Engine) step(ctx context.Context, settling bool) (acted bool, err error) {
 	e.stepMu.Lock()
 	defer e.stepMu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	var found survey
-	if err := e.view(ctx, func(tx *control.Tx) { found = e.survey(tx) }); err != nil {
-		return false, err
-	}
-	e.mu.Lock()
-	draining, alerting := e.draining, settling || e.serving() || len(e.adopted) > 0
-	e.mu.Unlock()
-	if draining {
+	if e.isDraining() {
 		return false, nil
 	}
-	s := e.setup.Load()
-	alerting = alerting && !e.member.DefersToServer(found.nodes)
-	if e.hasOrphans(s, found) || len(known(s, found.due)) > 0 {
-		err := e.update(ctx, func(t *txn) error {
-			t.recoverOrphans()
-			if e.serving() {
-				t.fireSchedules()
-			}
-			found = e.survey(t.Tx)
-			return nil
-		})
-		if err != nil {
-			return false, err
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	work, err := e.findWork(ctx, settling)
+	if err == nil && (work.chores || work.unknown) {
+		if err = e.doChores(ctx, work.unknown); err == nil {
+			work, err = e.findWork(ctx, settling)
 		}
 	}
-
-	var anywhere, here []jobs.Job
-	b := e.newBoard(s, e.member.Node().ID, found.runs, found.inboxes)
-	if e.member.LakeIsBack(ctx) {
-		anywhere, here = b.startable(e.options.Queue != nil)
+	if err != nil {
+		return false, err
 	}
-	for _, inbox := range found.inboxes {
-		if e.serving() && s.Stream(inbox.Stream) != nil && !b.busy[subject{run.Load, inbox.Stream}] {
-			anywhere = append(anywhere, jobs.Job{Kind: jobs.Acks, ID: inbox.Stream})
-		}
-	}
-	for _, d := range found.deliveries {
-		if alerting && d.Node == "" {
-			anywhere = append(anywhere, jobs.Job{Kind: jobs.Delivery, ID: d.ID})
-		}
-	}
-	acted = len(anywhere)+len(here) > 0
-	unshared, err := e.offer(ctx, anywhere)
-	for _, job := range append(unshared, here...) {
+	unshared, err := e.offer(ctx, work.anywhere)
+	for _, job := range append(unshared, work.here...) {
 		e.take(job)
 	}
-	return acted, err
+	return len(work.anywhere)+len(work.here) > 0, err
 }

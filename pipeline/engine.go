@@ -25,6 +25,7 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/alerts"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/erasure"
 	"github.com/waybill/waybill/internal/engine/membership"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
@@ -55,6 +56,10 @@ type Options struct {
 	Lease time.Duration
 	// Queue, if not nil, shares a server's jobs with the other nodes.
 	Queue jobs.Queue
+	// Dry is true for a command that only plans: a rename is then not stored.
+	Dry bool
+	// EraseBatchFiles, if not nil, removes those of a provider.
+	EraseBatchFiles func(ctx context.Context, c *config.Config, provider string) error
 	// Tidy, if not nil, removes what has expired outside the control store.
 	Tidy func(context.Context, *config.Config) error
 
@@ -77,6 +82,7 @@ type Engine struct {
 	kit     *setup.Kit
 	member  *membership.Member
 	reader  *standing.Reader
+	eraser  *erasure.Eraser
 	trouble trouble
 
 	wake      chan struct{}
@@ -84,8 +90,12 @@ type Engine struct {
 	loops     sync.WaitGroup
 	stepMu    sync.Mutex
 	offers    map[jobs.Job]offering // under stepMu
-	watchMu   sync.Mutex
-	workers   sync.WaitGroup
+	// plannedAmong, under stepMu, is the other servers as of the last planning.
+	plannedAmong string
+	erase        chan struct{}
+	reloadMu     sync.Mutex
+	watchMu      sync.Mutex
+	workers      sync.WaitGroup
 
 	mu       sync.Mutex
 	working  map[jobs.Job]*task
@@ -104,6 +114,7 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		clock:   cmp.Or(options.Clock, clockwork.NewRealClock()),
 		log:     cmp.Or(options.Logger, slog.Default()),
 		wake:    make(chan struct{}, 1),
+		erase:   make(chan struct{}, 1),
 		working: map[jobs.Job]*task{},
 		adopted: map[string]bool{},
 		changed: make(chan struct{}),
@@ -115,6 +126,10 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 	})
 	e.kit = &setup.Kit{NewSource: options.NewSource, NewDestination: options.NewDestination, Lake: e.member.Lake(), Clock: e.clock}
 	e.reader = &standing.Reader{Setup: e.setup.Load, View: e.view, ShowProgress: e.showProgress, Keep: e.keepCounts, Lake: e.kit.Lake, Clock: e.clock}
+	e.eraser = &erasure.Eraser{
+		Update: e.manage, Setup: e.setup.Load, Control: options.Control, Lake: e.kit.Lake, Member: e.member,
+		BatchFiles: options.EraseBatchFiles, Wake: func() { signal(e.erase) },
+	}
 	e.sender = alerts.NewSender(options.Keys.Signing, e.now)
 	if err := e.Reload(ctx, options.Config); err != nil {
 		return nil, err
@@ -131,6 +146,7 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 		}
 	}
 	e.loops.Go(func() { e.dispatchLoop(loops) })
+	e.loops.Go(func() { e.eraseLoop(loops) })
 	e.loops.Go(func() {
 		e.member.EveryHeartbeat(loops, func() { e.complain("the lease could not be renewed", e.renew(loops)) })
 	})

@@ -30,14 +30,17 @@ func (e *Engine) doRun(t *task) error {
 	var r *control.Run
 	var s *setup.Setup
 	var ackURL string
+	var isFirst, forgets bool
 	err := e.update(t.ctx, func(tx *txn) error {
 		if r, s = tx.Run(t.ID), tx.Setup; r == nil || r.Status != run.Queued || !membership.Holds(tx.Tx, t.node) {
 			return errNotNow
 		}
-		b := e.newBoard(s, t.node, tx.ActiveRuns(), tx.Inboxes())
-		if i := slices.IndexFunc(b.queued, func(a control.Active) bool { return a.ID == r.ID }); i < 0 || !b.ready(b.queued[i]) {
+		b := e.newBoard(tx.Tx, s, t.node, tx.Running(), tx.Inboxes())
+		if !slices.ContainsFunc(tx.ActiveOf(r.Kind, r.Subject()), func(a control.Active) bool { return a.ID == r.ID && b.ready(a) }) {
 			return errNotNow
 		}
+		subject := tx.Subject(r.Kind, r.Subject())
+		isFirst, forgets = subject.LastSuccessAt == nil, r.Kind == run.Extract && tx.startForgetting(subject)
 		ackURL = e.member.PublicURL(tx.Tx)
 		tx.start(r, t.node)
 		tx.takeOver(r)
@@ -53,6 +56,9 @@ func (e *Engine) doRun(t *task) error {
 	failure := run.Protect(func() (err error) {
 		if r.Kind == run.Extract {
 			report, err = e.runExtract(t, s, r)
+			if err == nil && forgets {
+				e.complain("deleted records could not be forgotten", e.forgetDeleted(t.ctx, s, s.Dataset(r.DatasetID)))
+			}
 			count = e.reader.CountDataset(t.ctx, s.Dataset(r.DatasetID))
 			return err
 		}
@@ -67,6 +73,12 @@ func (e *Engine) doRun(t *task) error {
 		failure = context.Cause(t.ctx)
 	}
 	failure = e.member.AsOutage(failure)
+	if failure != nil && !errors.Is(failure, errStopping) {
+		failure = s.Cleaner(r.DatasetID).Error(failure) // By the secrets that it ran with, which may have changed.
+	}
+	if notice := s.NoticeOf(r.Kind, r.Subject()); isFirst && notice != "" {
+		report.Notices = append(report.Notices, notice)
+	}
 	// If this fails the run is left as an orphan, and is recovered as one.
 	return e.update(t.ctx, func(tx *txn) error {
 		stored := tx.Run(t.ID)
@@ -89,6 +101,10 @@ func (e *Engine) doRun(t *task) error {
 
 // start claims a ready run, or calls it off if its stream may not load.
 func (t *txn) start(r *control.Run, node string) {
+	if why := standing.WhyNoExtract(t.Setup, t.DatasetOf(r.Kind, r.Subject())); why != nil {
+		t.end(r, run.Cancelled, why)
+		return
+	}
 	if r.Kind == run.Load {
 		standing := t.Subject(run.Load, r.StreamID)
 		why := t.whyNoLoad(standing)

@@ -12,6 +12,7 @@ func (e *Engine) join(ctx context.Context) error {
 	return e.member.Join(func(add func(*control.Tx)) error {
 		return e.update(ctx, func(t *txn) error {
 			add(t.Tx)
+			t.SetNodeConfig(e.member.Node().ID, t.Config.Digest())
 			t.recoverOrphans()
 			return nil
 		})
@@ -39,7 +40,10 @@ func (e *Engine) leave() error {
 		if e.member.PublicURL(t.Tx) != "" {
 			return nil
 		}
-		for _, active := range e.newBoard(t.Setup, "", t.ActiveRuns(), nil).queued {
+		for _, active := range t.ActiveRuns() {
+			if active.Status != run.Queued || !e.mayStart(active) {
+				continue
+			}
 			if r := t.Run(active.ID); r != nil {
 				t.end(r, run.Cancelled, errStopping)
 			}

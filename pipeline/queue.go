@@ -37,7 +37,12 @@ func (t *txn) joinOrCreate(kind run.Kind, subject string, trigger int64, joins f
 }
 
 func (t *txn) store(r *control.Run) *control.Run {
+	isNew := r.Seq == t.NextRunSeq()
 	t.PutRun(r)
+	if isNew {
+		awaited := r.Kind == run.Extract && len(t.Dataset(r.DatasetID).NeededBy) > 0 || r.Kind == run.Load && len(t.Stream(r.StreamID).Followers) > 0
+		t.Enqueue(r, laneOf(t.Setup, r), awaited)
+	}
 	t.hasWork = true
 	return r
 }
@@ -143,7 +148,7 @@ func (t *txn) whyWait(stream string) *run.Error {
 }
 
 func (t *txn) whyNoLoad(s *control.Subject) *run.Error {
-	return standing.WhyNoLoad(t.Stream(s.Name), s)
+	return standing.WhyNoLoad(t.Setup, t.Stream(s.Name), s)
 }
 
-func (t *txn) probes(s *control.Subject) bool { return standing.Probes(t.Stream(s.Name), s) }
+func (t *txn) probes(s *control.Subject) bool { return standing.Probes(t.Setup, s) }

@@ -40,11 +40,13 @@ func (e *Engine) Records(ctx context.Context, stream string, status run.RecordSt
 
 // Plan reads a stream's source now and says what a run would send.
 func (e *Engine) Plan(ctx context.Context, stream string, options run.ExtractOptions) (run.Plan, error) {
+	e.refresh(ctx)
 	return e.reader.Plan(ctx, stream, options)
 }
 
 // TestSource tries each dataset of a source.
 func (e *Engine) TestSource(ctx context.Context, source string) ([]run.DatasetTest, error) {
+	e.refresh(ctx)
 	return e.reader.TestSource(ctx, source)
 }
 

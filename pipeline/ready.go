@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
@@ -9,110 +11,199 @@ import (
 	"github.com/waybill/waybill/internal/store/jobs"
 )
 
+// Lanes of the queue, beside those of loads, which have their destination's name.
+const (
+	extractLane = "/extracts"
+	probeLane   = "/probes/"
+)
+
+// probeRest is the least time from a probe that fails to the next in its lane.
+const probeRest = 10 * time.Second
+
+// laneOf gives the probes of providers' streams a lane for each destination, in
+// which they go one at a time: thousands of them may be due at once.
+func laneOf(s *setup.Setup, r *control.Run) string {
+	if r.Kind == run.Extract {
+		return extractLane
+	}
+	stream := s.Stream(r.StreamID)
+	if r.Probe && (stream.Posted() || stream.Object != "") {
+		return probeLane + stream.Destination
+	}
+	return stream.Destination
+}
+
 type subject struct {
 	kind run.Kind
 	name string
 }
 
-// board is the work that is queued and under way, as one node sees it. It
-// decides which runs may start there.
+// board is the work that is under way, as one node sees it in one transaction.
+// It decides which queued runs may start there.
 type board struct {
 	*setup.Setup
+	tx     *control.Tx
+	engine *Engine
 	node   string
-	queued []control.Active // oldest first
-	active map[subject][]control.Active
 	busy   map[subject]bool
-	// extracts counts this node's; loads, by destination, everybody's.
-	extracts int
-	loads    map[string]int
+	// taken counts the runs in each lane: this node's extracts, everybody's loads.
+	taken map[string]int
+	// held counts them by lane and holder.
+	held map[[2]string]int
 	// hosts says which node is sending to a destination. While one is, no other
 	// may, and so a destination's limits hold across a cluster.
 	hosts map[string]string
+	// unknown is true once a queued run was met whose subject the setup lacks.
+	unknown bool
 }
 
-func (e *Engine) newBoard(s *setup.Setup, node string, runs []control.Active, inboxes []control.Inbox) *board {
-	b := &board{Setup: s, node: node, active: map[subject][]control.Active{}, busy: map[subject]bool{}, loads: map[string]int{}, hosts: map[string]string{}}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, r := range runs {
-		switch {
-		case r.Status == run.Running:
-			b.occupy(r, r.Node)
-		case e.serving() || e.adopted[r.ID]:
-			b.queued = append(b.queued, r)
-		default:
-			continue
-		}
-		b.active[subject{r.Kind, r.Subject}] = append(b.active[subject{r.Kind, r.Subject}], r)
+func (e *Engine) newBoard(tx *control.Tx, s *setup.Setup, node string, running []control.Active, inboxes []control.Inbox) *board {
+	b := &board{Setup: s, tx: tx, engine: e, node: node, busy: map[subject]bool{}, taken: map[string]int{}, held: map[[2]string]int{}, hosts: map[string]string{}}
+	for _, r := range running {
+		b.occupy(r, r.Node)
 	}
 	for _, inbox := range inboxes {
 		if inbox.Node != "" {
 			b.busy[subject{run.Load, inbox.Stream}] = true
 		}
 	}
+	for _, erasure := range tx.Erasures() {
+		for _, r := range erasure.Resources {
+			if erasure.Records != nil {
+				b.busy[subject{r.RunKind(), r.Name}] = true
+			}
+		}
+	}
 	return b
+}
+
+// slot returns the slots that a run takes one of, and who is then holding it: a
+// provider made by API, or else a source.
+func (b *board) slot(r control.Active) (lane, holder string) {
+	d := b.DatasetOf(r.Kind, r.Subject)
+	if holder = d.Source; d.Posted() {
+		holder = "/" + d.Provider()
+	}
+	if r.Kind == run.Extract {
+		return extractLane, holder
+	}
+	return b.Stream(r.Subject).Destination, holder
 }
 
 func (b *board) occupy(r control.Active, node string) {
 	b.busy[subject{r.Kind, r.Subject}] = true
-	if r.Kind == run.Extract && node == b.node {
-		b.extracts++
+	if !b.Has(r.Kind, r.Subject) || r.Kind == run.Extract && node != b.node {
+		return
 	}
-	if stream := b.Stream(r.Subject); r.Kind == run.Load && stream != nil {
-		b.loads[stream.Destination]++
-		b.hosts[stream.Destination] = node
+	lane, holder := b.slot(r)
+	b.taken[lane]++
+	b.held[[2]string{lane, holder}]++
+	if r.Kind == run.Load {
+		b.hosts[lane] = node
 	}
+	if strings.HasPrefix(r.Lane, probeLane) {
+		b.taken[r.Lane]++
+	}
+}
+
+// free counts a lane's slots. Loads are bounded by destination, so that a slow
+// one holds up no other.
+func (b *board) free(lane string) int {
+	if destination, probes := strings.CutPrefix(lane, probeLane); probes {
+		if b.engine.serving() && b.tx.Hold(lane).After(b.engine.now()) {
+			return 0
+		}
+		return min(1-b.taken[lane], b.free(destination))
+	}
+	if host := b.hosts[lane]; host != "" && host != b.node {
+		return 0
+	}
+	return b.Config.Server.MaxConcurrentRuns - b.taken[lane]
+}
+
+// hasRoom keeps slots for others, whose runs would else wait on a source that
+// hangs. A provider takes one only while more are free than it holds: of four,
+// the first gets two, and the next one. A source in YAML leaves the last.
+func (b *board) hasRoom(r control.Active) bool {
+	lane, holder := b.slot(r)
+	free, held := b.free(lane), b.held[[2]string{lane, holder}]
+	switch {
+	case strings.HasPrefix(r.Lane, probeLane):
+		return b.free(r.Lane) > 0
+	case b.DatasetOf(r.Kind, r.Subject).Posted():
+		return free > held
+	case r.Kind == run.Extract && held > 0 && (len(b.Config.Sources) > 1 || b.Revision > 0):
+		return free > 1
+	}
+	return free > 0
 }
 
 // ready reports whether a queued run may start on this node now.
 func (b *board) ready(r control.Active) bool {
-	if !b.Has(r.Kind, r.Subject) || b.busy[subject{r.Kind, r.Subject}] {
+	if !b.Has(r.Kind, r.Subject) {
+		b.unknown = true
+		return false
+	}
+	if !b.engine.mayStart(r) || b.busy[subject{r.Kind, r.Subject}] || !b.hasRoom(r) {
 		return false
 	}
 	if r.Kind == run.Extract {
-		return b.extracts < b.Config.Server.MaxConcurrentRuns && !b.waitsForChild(r)
+		return !b.waitsForChild(r)
 	}
-	// Loads are bounded by destination, so that a slow one holds up no other.
 	stream := b.Stream(r.Subject)
-	if host := b.hosts[stream.Destination]; host != "" && host != b.node || b.loads[stream.Destination] >= b.Config.Server.MaxConcurrentRuns {
-		return false
-	}
 	awaited := func(other control.Active) bool { return other.TriggerSeq <= r.WaitsUpTo }
 	for _, earlier := range stream.Earlier {
-		if slices.ContainsFunc(b.active[subject{run.Load, earlier.Name}], awaited) ||
-			earlier.Dataset != stream.Dataset && slices.ContainsFunc(b.active[subject{run.Extract, earlier.Dataset}], awaited) {
+		if b.hasActive(run.Load, earlier.Name, awaited) || earlier.Of != stream.Of && b.hasActive(run.Extract, earlier.Dataset, awaited) {
 			return false
 		}
 	}
 	return true
 }
 
+// hasActive leaves out the queued runs that nobody here will start, and the
+// probes that wait for their turn.
+func (b *board) hasActive(kind run.Kind, name string, such func(control.Active) bool) bool {
+	return slices.ContainsFunc(b.tx.ActiveOf(kind, name), func(r control.Active) bool {
+		return such(r) && (r.Status == run.Running || b.engine.mayStart(r) && !strings.HasPrefix(r.Lane, probeLane))
+	})
+}
+
+// mayStart is true of every run for a server, and for a command of its own.
+func (e *Engine) mayStart(r control.Active) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.serving() || e.adopted[r.ID]
+}
+
 // waitsForChild holds an extract back while one triggered with it is going to
 // ask for it anyway; see ChildrenFirst.
 func (b *board) waitsForChild(r control.Active) bool {
-	for _, child := range b.Dataset(r.Subject).NeededBy {
-		if slices.ContainsFunc(b.active[subject{run.Extract, child.Name}], func(other control.Active) bool {
-			return other.TriggerSeq == r.TriggerSeq && other.Seq < r.Seq
-		}) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(b.Dataset(r.Subject).NeededBy, func(child *setup.Dataset) bool {
+		return b.hasActive(run.Extract, child.Name, func(other control.Active) bool { return other.TriggerSeq == r.TriggerSeq && other.Seq < r.Seq })
+	})
 }
 
-// startable returns the runs that are ready, by where they may start.
+// startable returns the runs that are ready, by where they may start. It reads
+// each lane only as far as its slots reach.
 func (b *board) startable(sharing bool) (anywhere, here []jobs.Job) {
-	for _, r := range b.queued {
-		if !b.ready(r) {
+	for _, lane := range b.tx.Lanes() {
+		if b.free(lane) <= 0 {
 			continue
 		}
-		job, node := jobs.Job{Kind: jobs.Run, ID: r.ID}, b.node
-		if !sharing || r.Kind == run.Load && b.hosts[b.Stream(r.Subject).Destination] != "" {
-			here = append(here, job)
-		} else if anywhere = append(anywhere, job); r.Kind == run.Load {
-			node = "whoever takes it" // The destination's other loads wait, to follow it there.
+		for r := range b.tx.Queued(lane) {
+			if !b.ready(r) {
+				continue
+			}
+			job, node := jobs.Job{Kind: jobs.Run, ID: r.ID}, b.node
+			if !sharing || r.Kind == run.Load && b.hosts[b.Stream(r.Subject).Destination] != "" {
+				here = append(here, job)
+			} else if anywhere = append(anywhere, job); r.Kind == run.Load {
+				node = "whoever takes it" // The destination's other loads wait, to follow it there.
+			}
+			if b.occupy(r, node); b.free(lane) <= 0 {
+				break
+			}
 		}
-		b.occupy(r, node)
 	}
 	return anywhere, here
 }

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"time"
 
-	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/jobs"
@@ -17,11 +16,9 @@ const unknownGrace = 10 * time.Minute
 type orphans struct {
 	nodes, runs, deliveries []string
 	inboxes                 []control.Inbox
-	// unknown are queued runs of subjects that the config lacks.
-	unknown []string
 }
 
-func (e *Engine) findOrphans(s *setup.Setup, found survey) (o orphans) {
+func (e *Engine) findOrphans(found survey) (o orphans) {
 	self, alive := e.member.Node().ID, map[string]bool{}
 	defers := e.member.DefersToServer(found.nodes)
 	for _, n := range found.nodes {
@@ -38,8 +35,6 @@ func (e *Engine) findOrphans(s *setup.Setup, found survey) (o orphans) {
 		switch {
 		case lost(r.Node, jobs.Run, r.ID):
 			o.runs = append(o.runs, r.ID)
-		case r.Status == run.Queued && !defers && !s.Has(r.Kind, r.Subject):
-			o.unknown = append(o.unknown, r.ID)
 		case r.Kind == run.Load && r.Node != "":
 			loading[r.Node+r.Subject] = true
 		}
@@ -57,13 +52,13 @@ func (e *Engine) findOrphans(s *setup.Setup, found survey) (o orphans) {
 	return o
 }
 
-func (e *Engine) hasOrphans(s *setup.Setup, found survey) bool {
-	o := e.findOrphans(s, found)
-	return len(o.nodes)+len(o.runs)+len(o.deliveries)+len(o.inboxes)+len(o.unknown) > 0
+func (e *Engine) hasOrphans(found survey) bool {
+	o := e.findOrphans(found)
+	return len(o.nodes)+len(o.runs)+len(o.deliveries)+len(o.inboxes) > 0
 }
 
 func (t *txn) recoverOrphans() {
-	o := t.engine.findOrphans(t.Setup, t.engine.survey(t.Tx))
+	o := t.engine.findOrphans(t.engine.survey(t.Tx))
 	for _, id := range o.nodes {
 		t.RemoveNode(id)
 	}
@@ -76,14 +71,24 @@ func (t *txn) recoverOrphans() {
 			t.PutDelivery(d)
 		}
 	}
-	for _, id := range o.unknown {
-		if r := t.Run(id); r != nil && (!t.engine.options.Shared || t.now.Sub(r.SubmittedAt) > unknownGrace) {
-			t.end(r, run.Cancelled, run.Errorf(run.BlameConfig, run.CodeCancelled, "the config no longer has its %s", r.Kind.Noun()))
-		}
-	}
 	for _, id := range o.runs {
 		if r := t.Run(id); r != nil {
 			t.finish(r, run.Report{Counts: r.Counts}, run.Errorf(run.BlameWaybill, run.CodeInterrupted, "the process ended, or lost its store, before the %s did", r.Kind))
+		}
+	}
+}
+
+// cancelUnknown ends the queued runs of subjects that the setup lacks.
+func (t *txn) cancelUnknown() {
+	if t.engine.member.DefersToServer(t.Nodes()) {
+		return
+	}
+	for _, active := range t.ActiveRuns() {
+		if active.Status != run.Queued || t.Has(active.Kind, active.Subject) {
+			continue
+		}
+		if r := t.Run(active.ID); r != nil && (!t.engine.options.Shared || t.now.Sub(r.SubmittedAt) > unknownGrace) {
+			t.end(r, run.Cancelled, run.Errorf(run.BlameConfig, run.CodeCancelled, "the config no longer has its %s", r.Kind.Noun()))
 		}
 	}
 }

@@ -2,8 +2,16 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/identity"
+	"github.com/waybill/waybill/internal/engine/providers"
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // Config returns the config in force.
@@ -12,17 +20,131 @@ func (e *Engine) Config() *config.Config { return e.setup.Load().Config }
 // Reload puts a config in force for the runs that start from now on. If it
 // fails, the old one stays.
 func (e *Engine) Reload(ctx context.Context, c *config.Config) error {
+	e.reloadMu.Lock()
+	defer e.reloadMu.Unlock()
+	return e.reload(ctx, c, standing.Exactly)
+}
+
+// refresh takes up the ${file:…} values that have changed.
+func (e *Engine) refresh(ctx context.Context) {
+	e.reloadMu.Lock()
+	defer e.reloadMu.Unlock()
+	c, err := e.Config().Refreshed()
+	if err == nil && c != e.Config() {
+		err = e.reload(ctx, c, standing.Adding)
+	}
+	e.complain("a file that the config refers to has changed, and its old value stays in force", err)
+}
+
+func (e *Engine) reload(ctx context.Context, c *config.Config, how standing.Planning) error {
 	old := e.setup.Load()
-	s, err := e.kit.Build(c, old)
+	s, err := e.build(ctx, c, old, e.options.Dry)
 	if err != nil {
 		return err
 	}
 	if e.serving() {
-		if err := e.update(ctx, func(t *txn) error { t.Setup = s; return t.planSchedules() }); err != nil {
-			return err
-		}
+		err = e.store(ctx, func(tx *control.Tx) error {
+			if self := e.member.Node(); self != nil {
+				tx.SetNodeConfig(self.ID, c.Digest())
+			}
+			s = s.CatchUp(tx)
+			standing.PlanAll(tx, s, "", e.now(), how)
+			return providers.Reseal(tx, s.Vault)
+		})
+	}
+	if err != nil {
+		return err
 	}
 	e.setup.Store(s)
 	old.CloseUnlessIn(s)
 	return nil
+}
+
+// store is update with no setup, and so with no runs to end.
+func (e *Engine) store(ctx context.Context, work func(*control.Tx) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	return e.options.Control.Update(ctx, work)
+}
+
+var errUndo = errors.New("the transaction is rolled back")
+
+// build makes a config's setup, with every provider. Unless it is dry, it stores
+// what the config's names stand for.
+func (e *Engine) build(ctx context.Context, c *config.Config, old *setup.Setup, dry bool) (s *setup.Setup, err error) {
+	adopt, err := e.adopter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var doubted []string
+	bind := func(tx *control.Tx) error {
+		adopt(tx)
+		bound, err := identity.Bind(tx, c)
+		if err != nil {
+			return err
+		}
+		// A ledger that is taken over late is put in doubt first, or a kill could come between.
+		if !dry && len(bound.Doubted) > len(doubted) {
+			doubted = bound.Doubted
+			return errUndo
+		}
+		if s, err = e.kit.Build(c, bound, old); err == nil && dry {
+			return errUndo
+		}
+		return err
+	}
+	if err = e.store(ctx, bind); errors.Is(err, errUndo) && s == nil {
+		if err = e.doubt(ctx, doubted); err == nil {
+			err = e.store(ctx, bind)
+		}
+	}
+	if err != nil && !errors.Is(err, errUndo) {
+		return nil, err
+	}
+	err = e.view(ctx, func(tx *control.Tx) { s = s.CatchUp(tx) })
+	return s, err
+}
+
+// adopter returns what gives the names in a state of format 1 their resources.
+func (e *Engine) adopter(ctx context.Context) (adopt func(*control.Tx), err error) {
+	var adopted bool
+	var datasets, streams []string
+	if err = e.view(ctx, func(tx *control.Tx) { adopted = tx.HasResources() }); err == nil && !adopted {
+		datasets, streams, err = e.options.Lake.Names(ctx)
+	}
+	return func(tx *control.Tx) { identity.Adopt(tx, datasets, streams) }, err
+}
+
+func (e *Engine) doubt(ctx context.Context, streams []string) error {
+	for _, key := range streams {
+		if _, err := lake.Doubt(ctx, e.options.Lake, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// catchUp returns the setup in force, with the providers as a transaction sees them.
+func (e *Engine) catchUp(tx *control.Tx) *setup.Setup {
+	for {
+		old := e.setup.Load()
+		s := old.CatchUp(tx)
+		if s == old || tx.Failed() {
+			return old
+		}
+		if e.setup.CompareAndSwap(old, s) {
+			return s
+		}
+	}
+}
+
+// PlanUnder is Plan with another config, which is not put in force.
+func (e *Engine) PlanUnder(ctx context.Context, c *config.Config, stream string, options run.ExtractOptions) (run.Plan, error) {
+	s, err := e.build(ctx, c, nil, true)
+	if err != nil {
+		return run.Plan{}, err
+	}
+	defer s.CloseUnlessIn(nil)
+	reader := &standing.Reader{Setup: func() *setup.Setup { return s }, View: e.view, Lake: e.kit.Lake, Clock: e.clock}
+	return reader.Plan(ctx, stream, options)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -15,6 +16,9 @@ func (e *Engine) Extract(ctx context.Context, datasets []string, options run.Ext
 		for _, name := range datasets {
 			if t.Dataset(name) == nil {
 				return t.Unknown("dataset", name)
+			}
+			if why := standing.WhyNoExtract(t.Setup, t.Dataset(name)); why != nil {
+				return &run.Refusal{Code: why.Code, Message: why.Message}
 			}
 		}
 		for _, r := range t.queueExtracts(datasets, func(string) run.ExtractOptions { return options }) {
@@ -47,6 +51,9 @@ func (e *Engine) Load(ctx context.Context, stream string, options run.LoadOption
 		}
 		r := t.queueLoad(stream, options, 0)
 		r.AsOf = asOf
+		if options.MarkDelivered || options.Resend != "" || len(options.RecordIDs) > 0 {
+			t.audit(ctx, "stream.resent", t.Stream(stream), run.Logged(map[string]any{"resend": options.Resend, "records": len(options.RecordIDs), "mark_delivered": options.MarkDelivered}))
+		}
 		queued = t.adopt(t.store(r)).Run
 		return nil
 	})
@@ -94,11 +101,17 @@ func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.Str
 			return &run.Refusal{Code: run.CodeInvalidRequest, Message: "only a failing destination sets the breaker; set is_paused to stop loads"}
 		} else if broken != nil && standing.Breaker != nil {
 			t.reset(standing, "by an operator")
+			t.audit(ctx, "stream.reset", t.Stream(stream), nil)
 		}
 		if change.IsPaused == nil {
 			return nil
 		}
-		standing.Paused = *change.IsPaused
+		if standing.Paused != *change.IsPaused {
+			t.audit(ctx, map[bool]string{true: "stream.paused", false: "stream.resumed"}[*change.IsPaused], t.Stream(stream), nil)
+		}
+		if standing.Paused = *change.IsPaused; standing.Breaker != nil {
+			standing.Breaker.Idle = false
+		}
 		t.PutSubject(standing)
 		for _, r := range t.ActiveRunsOf(run.Load, stream) {
 			if standing.Paused {

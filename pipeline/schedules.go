@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -15,67 +14,70 @@ import (
 // queues its extract. So a schedule fires once however many nodes look, and
 // once, not once for each time missed, after the server was down.
 
-func (t *txn) planSchedules() error {
-	for _, name := range t.Datasets("") {
-		if subject := t.Subject(run.Extract, name); standing.PlanTimes(subject, t.Dataset(name).Dataset, t.now) {
-			t.PutSubject(subject)
+// configsOf stands for the live servers and their configs.
+func (e *Engine) configsOf(nodes []control.Node) (among string) {
+	for _, n := range nodes {
+		if n.PublicURL != "" && e.member.Alive(n) && n.ID != e.member.Node().ID {
+			among += n.ID + n.Config
 		}
 	}
-	return nil
+	return among
 }
 
-// known keeps the due subjects that this config has something to do about.
-func known(s *setup.Setup, due []*control.Subject) []*control.Subject {
-	return slices.DeleteFunc(due, func(subject *control.Subject) bool {
-		return !s.Has(subject.Kind, subject.Name) || subject.Kind == run.Load && !standing.Probes(s.Stream(subject.Name), subject)
-	})
+// replan follows a change among the other servers. While their configs differ
+// from this one, each adds the schedules that only it has; once they agree, those
+// that a stale node left are dropped.
+func (t *txn) replan() (among string) {
+	e, nodes := t.engine, t.Nodes()
+	if among = e.configsOf(nodes); among == e.plannedAmong {
+		return among
+	}
+	differs := func(n control.Node) bool {
+		return n.PublicURL != "" && e.member.Alive(n) && n.Config != t.Config.Digest()
+	}
+	standing.PlanAll(t.Tx, t.Setup, "", t.now, standing.Planning(!slices.ContainsFunc(nodes, differs)))
+	return among
 }
+
+// known keeps the due subjects that this setup has.
+func known(s *setup.Setup, due []*control.Subject) []*control.Subject {
+	return slices.DeleteFunc(due, func(subject *control.Subject) bool { return !s.Has(subject.Kind, subject.Name) })
+}
+
+// firedAtOnce bounds one transaction. The next step fires more.
+const firedAtOnce = 2000
 
 // fireSchedules queues the extracts and probes whose time has come.
 func (t *txn) fireSchedules() {
 	var datasets []string
 	full := map[string]bool{}
 	due := func(next *time.Time) bool { return next != nil && !next.After(t.now) }
-	for _, subject := range known(t.Setup, t.DueSubjects(t.now)) {
+	subjects := known(t.Setup, t.DueSubjects(t.now))
+	t.hasWork = t.hasWork || len(subjects) > firedAtOnce
+	for _, subject := range subjects[:min(len(subjects), firedAtOnce)] {
 		if subject.Kind == run.Load {
-			t.probeIfDue(subject)
+			t.fireProbe(subject)
 			continue
 		}
-		d := t.Dataset(subject.Name).Dataset
+		planned := standing.Planned(subject)
 		if due(subject.NextRun) {
-			subject.NextRun = standing.NextTime(d.Schedule, d, t.now)
+			subject.NextRun = standing.NextTime(planned.Schedule, planned, t.now)
 		}
-		if full[d.Name] = due(subject.NextFull); full[d.Name] {
-			subject.NextFull = standing.NextTime(d.FullSchedule, d, t.now)
+		if full[subject.Name] = due(subject.NextFull); full[subject.Name] {
+			subject.NextFull = standing.NextTime(planned.FullSchedule, planned, t.now)
 		}
 		t.PutSubject(subject)
-		datasets = append(datasets, d.Name)
+		if !t.Paused(t.Dataset(subject.Name)) {
+			datasets = append(datasets, subject.Name)
+		}
 	}
 	t.queueExtracts(datasets, func(name string) run.ExtractOptions { return run.ExtractOptions{Full: full[name]} })
 }
 
-const tidyInterval = 5 * time.Minute
-
-func (e *Engine) tidyLoop(ctx context.Context) {
-	for {
-		e.complain("old runs, events or files could not be removed", e.Tidy(ctx))
-		select {
-		case <-e.clock.After(tidyInterval):
-		case <-ctx.Done():
-			return
-		}
+// fireProbe sets aside a stream that does not probe, so that no step reads it again.
+func (t *txn) fireProbe(subject *control.Subject) {
+	if subject.Breaker != nil && t.probeIfDue(subject) == nil {
+		subject.Breaker.Idle = true
+		t.PutSubject(subject)
 	}
-}
-
-// Tidy removes what is past its retention. A server does so by itself.
-func (e *Engine) Tidy(ctx context.Context) error {
-	for more := true; more && ctx.Err() == nil; {
-		if err := e.update(ctx, func(t *txn) error { more = t.Prune(t.now.Add(-t.Config.Retention)); return nil }); err != nil {
-			return err
-		}
-	}
-	if e.options.Tidy == nil {
-		return nil
-	}
-	return e.options.Tidy(ctx, e.Config())
 }

@@ -48,6 +48,7 @@ func (e *Engine) begin(job jobs.Job) *task {
 func (e *Engine) carryOut(t *task) {
 	defer e.workers.Done()
 	err := run.Protect(func() error {
+		e.refresh(t.ctx)
 		switch t.Kind {
 		case jobs.Run:
 			return e.doRun(t)

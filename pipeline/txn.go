@@ -31,10 +31,10 @@ type txn struct {
 func (e *Engine) update(ctx context.Context, work func(*txn) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	t := &txn{Setup: e.setup.Load(), engine: e}
+	t := &txn{engine: e}
 	var refusal error
 	err := e.options.Control.Update(ctx, func(tx *control.Tx) error {
-		t.Tx, t.now = tx, e.now()
+		t.Tx, t.Setup, t.now = tx, e.catchUp(tx), e.now()
 		if refusal = work(t); refusal != nil {
 			return refusal
 		}

@@ -3,12 +3,10 @@ package config
 import (
 	"cmp"
 	"maps"
-	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,16 +20,55 @@ func (l *loader) check() {
 	c := l.config
 	l.checkState(c.root.get("state"), &c.State)
 	l.checkServer(c.root.get("server"), &c.Server)
-	checkEach(l, "sources", c.Sources, l.checkSource)
-	checkEach(l, "datasets", c.Datasets, l.checkDataset)
 	checkEach(l, "destinations", c.Destinations, l.checkDestination)
-	checkEach(l, "streams", c.Streams, l.checkStream)
+	checkEach(l, "products", c.Products, l.checkProduct)
 	checkEach(l, "alerts", c.Alerts, l.checkAlert)
-	l.checkOrder()
-	if len(c.Streams) == 0 {
+	l.checkResources()
+	l.checkRenames("datasets")
+	l.checkRenames("streams")
+	if len(c.Streams) == 0 && len(c.Products) == 0 {
 		l.warn(c.root, "there are no streams, so nothing will be sent; add one under streams that joins a dataset to a destination")
 	}
 }
+
+// checkResources checks what can be defined by API as well as in YAML.
+func (l *loader) checkResources() {
+	c := l.config
+	checkEach(l, "sources", c.Sources, l.checkSource)
+	checkEach(l, "datasets", c.Datasets, l.checkDataset)
+	checkEach(l, "streams", c.Streams, l.checkStream)
+	l.checkOrder("streams", c.root.get("streams"))
+	for _, n := range c.root.get("sources").entries() {
+		l.refuseEmptied(n, "provider_id")
+	}
+	for _, n := range c.root.get("datasets").entries() {
+		l.refuseEmptied(n, "is_deleted_column")
+	}
+	l.applyProducts()
+}
+
+// checkRenames sees that one state can pass to one name only.
+func (l *loader) checkRenames(section string) {
+	resources, heirs := l.config.root.get(section), map[string]string{}
+	for _, n := range resources.entries() {
+		from := n.get("renamed_from")
+		switch {
+		case !from.ok() || from.isEmpty():
+		case resources.byKey[from.text] != nil:
+			l.fail(from, "%s is still in the config; remove it, or remove renamed_from once the rename has run", from.shown())
+		case heirs[from.text] != "":
+			l.fail(from, "%q is renamed from %s too, and only one can have its state; remove one", heirs[from.text], from.shown())
+		default:
+			heirs[from.text] = n.key
+		}
+	}
+}
+
+// NameRule says what IsName takes.
+const NameRule = "use up to 128 of A-Z, a-z, 0-9, _, - and ., starting with a letter or digit"
+
+// IsName reports whether a resource can have this name.
+func IsName(name string) bool { return safeName.MatchString(name) }
 
 // safeName needs no escaping in a URL, a header, a file's name or a command.
 var safeName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
@@ -39,7 +76,7 @@ var safeName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
 func checkEach[R any](l *loader, section string, resources map[string]*R, check func(*node, *R)) {
 	for _, n := range l.config.root.get(section).entries() {
 		if !safeName.MatchString(n.key) {
-			l.report(n.place, "%s: %q cannot be a name; use up to 128 of A-Z, a-z, 0-9, _, - and ., starting with a letter or digit", section, clip(n.key))
+			l.report(n.place, "%s: %q cannot be a name; %s", section, clip(n.key), NameRule)
 		}
 		check(n, resources[n.key])
 	}
@@ -59,7 +96,10 @@ func resolve[R any](l *loader, n *node, what string, resources map[string]*R, un
 			known := slices.DeleteFunc(slices.Sorted(maps.Keys(resources)), func(name string) bool { return slices.Contains(unhinted, name) })
 			hint = names.Hint(known, n.text)
 		}
-		l.fail(n, "there is no %s %s%s", what, n.shown(), cmp.Or(hint, "; add it under "+what+"s"))
+		if l.config.Provider == "" {
+			hint = cmp.Or(hint, "; add it under "+what+"s")
+		}
+		l.fail(n, "there is no %s %s%s", what, n.shown(), hint)
 	}
 	return resource
 }
@@ -80,23 +120,6 @@ func (l *loader) checkState(n *node, s *State) {
 		l.fail(n, "must be a folder; for a cluster write {postgres: URL, clickhouse: URL}")
 	}
 	s.Dir = l.absolute(cmp.Or(s.Dir, ".waybill"))
-}
-
-func (l *loader) checkServer(n *node, s *Server) {
-	_, port, _ := net.SplitHostPort(s.Listen)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		l.fail(n.get("listen"), "must be a host and a port, like 127.0.0.1:8470, or :8470 for every interface")
-	}
-	s.APIKey = Secret(strings.TrimSpace(string(s.APIKey)))
-	l.checkHeaderValue(n.get("api_key"), string(s.APIKey))
-	if s.PublicURL == "" {
-		return
-	}
-	l.checkHTTPURL(n.get("public_url"))
-	if strings.ContainsAny(s.PublicURL, "?#@") {
-		l.fail(n.get("public_url"), "is given to receivers; remove its query and credentials")
-	}
-	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
 }
 
 func (l *loader) checkHeaderValue(n *node, value string) {

@@ -32,12 +32,22 @@ type Config struct {
 	Streams      map[string]*Stream      `yaml:"streams" doc:"the joins of a dataset to a destination, by name"`
 	Alerts       map[string]*Alert       `yaml:"alerts" doc:"the endpoints to tell of events, by name"`
 
+	Products map[string]*Product `yaml:"products" doc:"what providers can be set up for at run time, by name"`
+
+	// Provider is empty but for the config of one provider's resources by API.
+	Provider string `yaml:"-"`
 	// Warnings are what is allowed but unlikely to be meant.
 	Warnings []Problem `yaml:"-"`
 
 	root      *node
 	streamsOf map[string][]*Stream
 	redactor  *secret.Redactor
+	origin    *origin
+	digest    string
+	// variables and fileValues are those that were expanded, by name and by path.
+	variables, fileValues map[string]string
+	// operator is the config that a provider's was made from.
+	operator *Config
 }
 
 // State is a folder, or the two databases of a cluster.
@@ -50,18 +60,4 @@ type State struct {
 	Replicated bool `yaml:"replicated" doc:"whether the lake's tables are replicated"`
 	// Lease is how long a silent node keeps its work.
 	Lease time.Duration `yaml:"lease" default:"20s" doc:"how long a silent node keeps its work, from 2s to 5m"`
-}
-
-// Server configures waybill serve.
-type Server struct {
-	Listen string `yaml:"listen" default:"127.0.0.1:8470" doc:"the host and port to listen on"`
-	APIKey Secret `yaml:"api_key" doc:"the key of the API and the console; generated if absent"`
-	// PublicURL has no trailing slash. It stays empty if it is not given,
-	// since its default is the address that the server comes to listen on.
-	PublicURL string `yaml:"public_url" doc:"the URL by which receivers reach this server"`
-	// MaxConcurrentRuns bounds a process's extracts, and apart from them its
-	// loads into any one destination.
-	MaxConcurrentRuns int `yaml:"max_concurrent_runs" default:"4" min:"1" doc:"the most extracts at once, and the most loads into one destination"`
-	// DrainTimeout is how long runs may go on after SIGTERM.
-	DrainTimeout time.Duration `yaml:"drain_timeout" default:"30s" doc:"how long runs may go on after SIGTERM"`
 }

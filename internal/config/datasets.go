@@ -51,6 +51,12 @@ type Dataset struct {
 	Encoding         string `yaml:"encoding" for:"files" doc:"the encoding of text that is not UTF-8, like windows-1252"`
 	DateFormat       string `yaml:"date_format" doc:"how dates are written, like DD/MM/YYYY"`
 	DecimalSeparator string `yaml:"decimal_separator" doc:"the mark before a number's fraction: . or ,"`
+
+	RenamedFrom string `yaml:"renamed_from" doc:"its name before, whose state it takes over"`
+	// Shift moves on the times of a Schedule that is a product's.
+	Shift time.Duration `yaml:"-"`
+	// MaxRecords is a product's limit, or 0 for none.
+	MaxRecords int64 `yaml:"-"`
 }
 
 // Names is one name or a list of them.
@@ -60,7 +66,7 @@ func (l *loader) checkDataset(n *node, d *Dataset) {
 	d.Name = n.key
 	switch source := resolve(l, n.get("source"), "source", l.config.Sources); {
 	case source == nil || source.Vendor == "":
-	case source.Vendor == Files:
+	case source.IsFiles():
 		l.specialize(n, d, "a dataset of files", "files")
 		l.checkFiles(n, d)
 	default:

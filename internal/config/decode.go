@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/waybill/waybill/internal/transform/names"
 )
@@ -16,21 +17,21 @@ type field struct {
 	reflect.StructField
 }
 
+// knownFields caches fieldsOf, which thousands of providers' configs ask for.
+var knownFields sync.Map
+
 func fieldsOf(t reflect.Type) []field {
+	if known, ok := knownFields.Load(t); ok {
+		return known.([]field)
+	}
 	var fields []field
-	for f := range t.Fields() {
+	for _, f := range reflect.VisibleFields(t) {
 		if key := f.Tag.Get("yaml"); key != "" && key != "-" {
 			fields = append(fields, field{key, f})
 		}
 	}
+	knownFields.Store(t, fields)
 	return fields
-}
-
-func (l *loader) fieldsOf(t reflect.Type) []field {
-	if l.fields[t] == nil {
-		l.fields[t] = fieldsOf(t)
-	}
-	return l.fields[t]
 }
 
 // tagged splits a tag that holds a list.
@@ -101,7 +102,7 @@ func (l *loader) wantMapping(n *node) {
 
 func (l *loader) decodeStruct(n *node, v reflect.Value) {
 	l.wantMapping(n)
-	fields := l.fieldsOf(v.Type())
+	fields := fieldsOf(v.Type())
 	keys := make([]string, len(fields))
 	for i, f := range fields {
 		keys[i] = f.key
@@ -160,7 +161,7 @@ func (l *loader) setDefault(f field, v reflect.Value) {
 // in the defaults of those that these kinds take, and refuses the others.
 func (l *loader) specialize(n *node, resource any, what string, kinds ...string) {
 	v := reflect.ValueOf(resource).Elem()
-	for _, f := range l.fieldsOf(v.Type()) {
+	for _, f := range fieldsOf(v.Type()) {
 		takers := tagged(f.Tag, "for")
 		switch {
 		case takers == nil:

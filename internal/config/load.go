@@ -26,13 +26,10 @@ const (
 )
 
 type loader struct {
-	config    *Config
-	readText  func(path string) ([]byte, error)
+	config *Config
+	// lookupEnv is nil where ${…} is plain text.
 	lookupEnv func(string) (string, bool)
-	// variables are those that were expanded.
-	variables map[string]string
 	problems  []Problem
-	fields    map[reflect.Type][]field
 	// values and text are what has been spent of the limits.
 	values, text int
 	// exhausted means that a limit was passed, and reading stops.
@@ -44,55 +41,64 @@ type loader struct {
 // Load reads a file, or the *.yaml and *.yml files directly in a folder.
 // Its error is always Problems. A nil lookupEnv is the process's environment.
 func Load(path string, lookupEnv func(string) (string, bool)) (*Config, error) {
-	return loadWith(path, readText, lookupEnv)
+	return loadFrom(&origin{path: path, lookupEnv: lookupEnv, texts: map[string][]byte{}})
 }
 
 // Parse is Load for the text that a file is about to have.
 func Parse(path, text string, lookupEnv func(string) (string, bool)) (*Config, error) {
-	return loadWith(path, func(string) ([]byte, error) { return []byte(text), nil }, lookupEnv)
+	return loadFrom(&origin{path: path, lookupEnv: lookupEnv, texts: map[string][]byte{path: []byte(text)}})
 }
 
-func loadWith(path string, readText func(string) ([]byte, error), lookupEnv func(string) (string, bool)) (*Config, error) {
-	if lookupEnv == nil {
-		lookupEnv = os.LookupEnv
+func loadFrom(from *origin) (*Config, error) {
+	if from.lookupEnv == nil {
+		from.lookupEnv = os.LookupEnv
 	}
-	c := &Config{root: &node{place: place{file: path}, shape: mapping}}
-	l := &loader{config: c, readText: readText, lookupEnv: lookupEnv, variables: map[string]string{}, fields: map[reflect.Type][]field{}}
-	l.readAll(path)
+	c := &Config{root: &node{place: place{file: from.path}, shape: mapping}, origin: from, variables: map[string]string{}, fileValues: map[string]string{}}
+	l := &loader{config: c, lookupEnv: from.lookupEnv}
+	if from.files == nil {
+		l.list(from)
+	}
+	c.Dir = from.dir
+	l.readAll(from.files)
 	if !l.exhausted {
+		l.applyObjects()
 		l.decode(c.root, reflect.ValueOf(c).Elem(), "")
 	}
 	if !l.exhausted {
 		l.check()
 	}
-	c.redactor = newRedactor(c, l.variables)
+	c.redactor = newRedactor(c)
 	if len(l.problems) > 0 {
 		return nil, Problems(l.tidy(l.problems))
 	}
 	c.Warnings = l.tidy(c.Warnings)
-	c.streamsOf = streamsByDataset(c.Streams)
+	c.streamsOf, c.digest = streamsByDataset(c.Streams), from.digest(c.Datasets)
 	return c, nil
 }
 
-func (l *loader) readAll(path string) {
-	files, dir := []string{path}, filepath.Dir(path)
-	if entries, err := os.ReadDir(path); err == nil {
-		files, dir = nil, path
+// list finds the config's files.
+func (l *loader) list(from *origin) {
+	files, dir := []string{from.path}, filepath.Dir(from.path)
+	if entries, err := os.ReadDir(from.path); err == nil {
+		files, dir = nil, from.path
 		for _, entry := range entries {
 			name := strings.ToLower(entry.Name())
 			if ext := filepath.Ext(name); (ext == ".yaml" || ext == ".yml") && name[0] != '.' && !entry.IsDir() {
-				files = append(files, filepath.Join(path, entry.Name()))
+				files = append(files, filepath.Join(from.path, entry.Name()))
 			}
 		}
 		if len(files) == 0 {
-			l.report(place{file: path}, "this folder has no .yaml or .yml file; name the config with -c, or write one with waybill init")
+			l.report(place{file: from.path}, "this folder has no .yaml or .yml file; name the config with -c, or write one with waybill init")
 		}
 	}
 	var err error
-	if l.config.Dir, err = filepath.Abs(dir); err != nil {
-		l.report(place{file: path}, "%v; give an absolute path", err)
+	if from.dir, err = filepath.Abs(dir); err != nil {
+		l.report(place{file: from.path}, "%v; give an absolute path", err)
 	}
+	from.files = files
+}
 
+func (l *loader) readAll(files []string) {
 	var documents []*node
 	for _, file := range files {
 		documents = append(documents, l.read(file)...)
@@ -114,7 +120,7 @@ func (l *loader) readAll(path string) {
 }
 
 func (l *loader) read(file string) []*node {
-	text, err := l.readText(file)
+	text, err := l.config.origin.text(file)
 	if err != nil {
 		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w; name the config with -c, or write one with waybill init", err)

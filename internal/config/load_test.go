@@ -104,8 +104,8 @@ alerts:
 	equal(t, c.Destinations["table"].MaxSizePerBatch, 10000)
 	equal(t, c.Destinations["table"].MaxBytesPerBatch, 16e6)
 	equal(t, c.StreamsOf("users"), []*Stream{
-		{Name: "a", Dataset: "users", Destination: "bulk", IsEnabled: true, OnDelete: "send", MaxFailedRecords: 100},
-		{Name: "b", Dataset: "users", Destination: "crm", IsEnabled: true, OnDelete: "skip", MaxFailedRecords: 100},
+		{Name: "a", Dataset: "users", Settings: Settings{Destination: "bulk", IsEnabled: true, OnDelete: "send", MaxFailedRecords: 100}},
+		{Name: "b", Dataset: "users", Settings: Settings{Destination: "crm", IsEnabled: true, OnDelete: "skip", MaxFailedRecords: 100}},
 	})
 	equal(t, *c.Alerts["page"], Alert{
 		Name: "page", Vendor: "pagerduty", URL: "https://events.pagerduty.com/v2/enqueue", APIKey: "k", Signature: "prequel",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -35,6 +36,9 @@ func streamsByDataset(streams map[string]*Stream) map[string][]*Stream {
 // At gives "file:line" of a key, such as ("datasets", "users", "table"), or
 // of its nearest parent that is written.
 func (c *Config) At(path ...string) string {
+	if c.Provider != "" {
+		return fmt.Sprintf("provider %q", c.Provider)
+	}
 	if c.root == nil {
 		return "config"
 	}

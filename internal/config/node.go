@@ -32,6 +32,8 @@ type node struct {
 	// unquoted value that has a comma, and so perhaps part of a secret.
 	stray  bool
 	failed bool
+	// posted means that it came by API, and its place is the name of its field.
+	posted bool
 	// misspelt are the keys that unknown ones were taken to mean.
 	misspelt []string
 }
@@ -59,6 +61,23 @@ func (n *node) get(keys ...string) *node {
 		return nil
 	}
 	return n
+}
+
+// textOr takes a nil node too.
+func (n *node) textOr(absent string) string {
+	if n == nil {
+		return absent
+	}
+	return n.text
+}
+
+// copyAt returns a copy with no parent, all of it at one place.
+func (n *node) copyAt(at place) *node {
+	copied := &node{place: at, key: n.key, shape: n.shape, text: n.text, written: n.written, quoted: n.quoted, failed: n.failed}
+	for _, child := range n.children {
+		copied.add(child.copyAt(at))
+	}
+	return copied
 }
 
 // entries are a mapping's values in the order written.
@@ -91,6 +110,8 @@ func (n *node) shown() string { return strconv.Quote(clip(n.written)) }
 
 func (n *node) path() string {
 	switch {
+	case n.posted:
+		return n.file
 	case n.parent == nil:
 		return n.key
 	case n.key == "" || n.stray:

@@ -63,7 +63,12 @@ func (l *loader) fail(n *node, format string, args ...any) {
 // missing reports that n lacks something, unless n or a misspelt key of it
 // has been reported for that.
 func (l *loader) missing(n *node, key, fix string) {
-	if n.ok() && !slices.Contains(n.misspelt, key) {
+	switch {
+	case !n.ok() || slices.Contains(n.misspelt, key):
+	case n.posted:
+		field := n.file + "." + postedKey(n, key)
+		l.report(place{field, n.line}, "%s: is missing; %s", field, fix)
+	default:
 		l.report(n.place, "%s: %s is missing; %s", n.path(), key, fix)
 	}
 }

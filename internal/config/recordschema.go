@@ -35,7 +35,7 @@ func (l *loader) recordSchema(n *node) json.RawMessage {
 
 func (l *loader) readSchema(n *node) []byte {
 	path := l.absolute(n.text)
-	text, err := readText(path)
+	text, err := l.config.origin.text(path)
 	if err != nil {
 		l.fail(n, "%v; give the path of a JSON or YAML file, from the config's folder", err)
 		return nil

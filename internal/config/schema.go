@@ -94,6 +94,9 @@ func schemaOfStruct(t reflect.Type) object {
 		}
 		properties[f.key] = property
 	}
+	if t == reflect.TypeFor[Stream]() {
+		schema["anyOf"] = []object{{"required": []string{"destination"}}, {"required": []string{"object"}}}
+	}
 	return schema
 }
 

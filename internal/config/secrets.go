@@ -19,19 +19,21 @@ func Address(url Secret) string { return secret.Address(url) }
 func (c *Config) Redact(text string) string {
 	r := c.redactor
 	if r == nil {
-		r = newRedactor(c, nil)
+		r = newRedactor(c)
 	}
-	return r.Redact(text)
+	if text = r.Redact(text); c.operator != nil {
+		return c.operator.Redact(text)
+	}
+	return text
 }
 
-func newRedactor(c *Config, variables map[string]string) *secret.Redactor {
+func newRedactor(c *Config) *secret.Redactor {
 	r := secret.NewRedactor()
 	r.Add(c.Server.APIKey)
 	r.AddURL(c.State.Postgres)
 	r.AddURL(c.State.ClickHouse)
 	for _, s := range c.Sources {
-		r.AddURL(s.URL)
-		s.Credentials.addSecrets(r)
+		s.addSecrets(r)
 	}
 	for _, d := range c.Destinations {
 		d.addSecrets(r)
@@ -44,9 +46,15 @@ func newRedactor(c *Config, variables map[string]string) *secret.Redactor {
 			r.AddHook(a.URL)
 		}
 	}
-	for name, value := range variables {
+	for name, value := range c.variables {
 		r.AddNamed(name, value)
 	}
+	for _, value := range c.fileValues {
+		r.AddNamed("secret", value)
+	}
+	r.Add(c.Server.EncryptionKeys...)
+	r.AddURL(c.Server.Uploads)
+	c.Server.UploadsCredentials.addSecrets(r)
 	return r
 }
 

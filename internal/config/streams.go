@@ -12,10 +12,17 @@ import (
 type Stream struct {
 	Name        string             `yaml:"-"`
 	Dataset     string             `yaml:"dataset" required:"true" doc:"the name of the dataset to send"`
-	Destination string             `yaml:"destination" required:"true" doc:"the name of the destination to send to"`
-	IsEnabled   bool               `yaml:"is_enabled" default:"true" doc:"whether the stream loads"`
 	Filter      string             `yaml:"filter" doc:"the expression that a record must meet to be sent"`
 	Mappings    map[string]Mapping `yaml:"mappings" doc:"the fields to send, each a column or an expression; every column if absent"`
+	Object      string             `yaml:"object" doc:"the product's object whose settings it takes, like crm.contacts"`
+	RenamedFrom string             `yaml:"renamed_from" doc:"its name before, whose state it takes over"`
+	Settings
+}
+
+// Settings are the keys that a stream can take from an object of a product.
+type Settings struct {
+	Destination string `yaml:"destination" doc:"the name of the destination to send to"`
+	IsEnabled   bool   `yaml:"is_enabled" default:"true" doc:"whether the stream loads"`
 	// OnDelete is send or skip.
 	OnDelete         string   `yaml:"on_delete" enum:"send,skip" doc:"what to do with a deleted record"`
 	After            []string `yaml:"after" doc:"the streams that extract and load before this one"`
@@ -29,6 +36,9 @@ type Mapping = mapper.Field
 func (l *loader) checkStream(n *node, s *Stream) {
 	s.Name = n.key
 	dataset := resolve(l, n.get("dataset"), "dataset", l.config.Datasets)
+	if n.get("object") == nil {
+		l.require(n, "destination", "add the name of the destination to send to")
+	}
 	destination := resolve(l, n.get("destination"), "destination", l.config.Destinations)
 	for _, item := range n.get("after").items() {
 		if earlier := resolve(l, item, "stream", l.config.Streams, s.Name); earlier != nil && s.IsEnabled && !earlier.IsEnabled {
@@ -36,6 +46,7 @@ func (l *loader) checkStream(n *node, s *Stream) {
 		}
 	}
 	// Left blank by mistake, filter or mappings would send what was to be kept back.
+	l.refuseEmptied(n, "filter")
 	if filter := n.byKey["filter"]; s.Filter != "" {
 		l.checkExpression(filter)
 	} else if filter.ok() && filter.written == "" {
@@ -84,9 +95,8 @@ func (l *loader) checkExpression(n *node) {
 	}
 }
 
-// checkOrder reports each circle of streams that wait for one another.
-func (l *loader) checkOrder() {
-	streams := l.config.root.get("streams")
+// checkOrder reports each circle of streams, or objects, that wait for one another.
+func (l *loader) checkOrder(what string, streams *node) {
 	var path []string
 	// position is a stream's place on path, from 1; it is -1 once done.
 	position := map[string]int{}
@@ -100,7 +110,7 @@ func (l *loader) checkOrder() {
 		for _, item := range streams.get(name, "after").items() {
 			if at := position[item.text]; at > 0 && len(l.problems) < maxProblems {
 				circle := slices.Concat([]string{name}, path[at-1:])
-				l.fail(item, "streams wait for each other in a circle (%s); remove one link", clip(strings.Join(circle, " after ")))
+				l.fail(item, "%s wait for each other in a circle (%s); remove one link", what, clip(strings.Join(circle, " after ")))
 			}
 			visit(item.text)
 		}

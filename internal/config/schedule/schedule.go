@@ -1,9 +1,11 @@
 package schedule
 
 import (
+	"math"
 	"time"
 
 	"github.com/robfig/cron/v3"
+	"github.com/zeebo/xxh3"
 )
 
 // Schedule says when a job runs. The zero Schedule never does.
@@ -16,6 +18,7 @@ type Schedule struct {
 	makesUp bool
 	// repeats runs in both passes of the hour that the clocks repeat.
 	repeats bool
+	shift   time.Duration
 }
 
 // Next returns the first run later than after, in after's location.
@@ -24,6 +27,38 @@ type Schedule struct {
 // change if its time is skipped, and on the first pass if it is repeated.
 // One such as "*/15 * * * *" keeps its rhythm.
 func (s Schedule) Next(after time.Time) time.Time {
+	return s.unshifted(after.Add(-s.shift)).Add(s.shift)
+}
+
+// Period returns the shortest time between two runs in a row, among the first
+// 32 of a year.
+func (s Schedule) Period() time.Duration {
+	s.zone = time.UTC
+	shortest, at := time.Duration(math.MaxInt64), s.unshifted(time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC))
+	for range 32 {
+		next := s.unshifted(at)
+		shortest, at = min(shortest, next.Sub(at)), next
+	}
+	return shortest
+}
+
+// Spread picks a part of a period by a seed, in whole seconds and at least one,
+// so that schedules shifted by those of different seeds do not start together.
+func Spread(period time.Duration, seed string) time.Duration {
+	return time.Duration(1+xxh3.HashString(seed)%uint64(max(period/time.Second, 1))) * time.Second
+}
+
+// Shifted returns the schedule with every run moved on. An "@every" then keeps
+// to the clock, and not to when it was first planned.
+func (s Schedule) Shifted(by time.Duration) Schedule {
+	s.shift = by
+	return s
+}
+
+func (s Schedule) unshifted(after time.Time) time.Time {
+	if s.every > 0 && s.shift > 0 {
+		return after.Truncate(s.every).Add(s.every)
+	}
 	if s.every > 0 {
 		return after.Truncate(time.Second).Add(s.every)
 	}

@@ -108,6 +108,16 @@ func Address(url Text) string {
 	return cmp.Or(p.Scheme, "mysql") + "://" + p.Host + port + p.Path
 }
 
+// Parameter returns every value of a parameter, still escaped, as one text.
+func (p URL) Parameter(name string) (values string) {
+	for _, pair := range p.parameters {
+		if strings.EqualFold(Unescape(pair[0]), name) {
+			values += "&" + pair[1]
+		}
+	}
+	return strings.TrimPrefix(values, "&")
+}
+
 func (p URL) isSlackHook() bool {
 	return strings.HasPrefix(strings.ToLower(p.Host), "hooks.slack")
 }

@@ -37,6 +37,11 @@ func (x *index[T]) writable(name string) map[string]T {
 
 func (x *index[T]) put(name string, value T) { x.writable(name)[name] = value }
 
+func (x *index[T]) remove(name string) { delete(x.writable(name), name) }
+
+// fork lets a copy of an index be written to.
+func (x *index[T]) fork() { x.own = [shards]bool{} }
+
 func (x *index[T]) names() []string {
 	if x.sorted == nil {
 		return nil

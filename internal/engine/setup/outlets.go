@@ -2,6 +2,7 @@ package setup
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 
 	"github.com/waybill/waybill/destinations"
@@ -67,4 +68,13 @@ func (s *Setup) CloseUnlessIn(next *Setup) {
 			_ = o.Sender.Close() // Only idle connections are lost.
 		}
 	}
+}
+
+// noOutlet stands in for the destination of a provider's stream whose object or
+// destination has left the config. Such a stream has a Problem, and never loads.
+func (s *Setup) noOutlet(c *config.Config, name string) *Outlet {
+	d := &config.Destination{Name: name, Type: config.WebhookRecord, MaxConcurrency: 1}
+	c.Destinations = maps.Collect(maps.All(c.Destinations))
+	c.Destinations[name] = d
+	return &Outlet{Destination: d, Gate: pace.NewGate(limitsOf(d), s.kit.Clock)}
 }

@@ -1,24 +1,42 @@
 package setup
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
-	"time"
 
-	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/load"
+	"github.com/waybill/waybill/internal/engine/identity"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
 )
 
 // Provider is one whose data comes in, with the sorted names of what is theirs.
 type Provider struct {
-	ID                         string
+	// Provider has only the ID of one that only YAML names.
+	control.Provider
+	// InConfig is true if a source in YAML names it.
+	InConfig                   bool
 	Sources, Datasets, Streams []string
 }
+
+// Identity is what a source, dataset or stream is beside its settings.
+type Identity struct {
+	identity.Binding
+	// Definition is nil for one in YAML. A source's has only its vendor.
+	Definition json.RawMessage
+	// Problem is why one made by API cannot run, or nil.
+	Problem *run.Error
+}
+
+// Posted reports whether it was made by API.
+func (i *Identity) Posted() bool { return i.Definition != nil }
 
 // Source is a source with what refers to it.
 type Source struct {
 	*config.Source
+	Identity
 	// Config defines it, and knows its secrets.
 	Config   *config.Config
 	Datasets []*Dataset
@@ -29,8 +47,7 @@ type Source struct {
 // Dataset is a dataset with what it refers to, and what refers to it.
 type Dataset struct {
 	*config.Dataset
-	// Key is what the lake knows it by.
-	Key  string
+	Identity
 	From *Source
 	// Streams are in order of name, disabled ones too.
 	Streams []*Stream
@@ -41,10 +58,9 @@ type Dataset struct {
 // Stream is a stream with what it refers to, and what refers to it.
 type Stream struct {
 	*config.Stream
-	// Key is what the lake knows it by.
-	Key string
-	Of  *Dataset
-	To  *Outlet
+	Identity
+	Of *Dataset
+	To *Outlet
 	// Earlier are the enabled streams that it comes after; Followers come after it.
 	Earlier, Followers []*Stream
 }
@@ -52,32 +68,42 @@ type Stream struct {
 // Provider is the ID of the one whose data it is.
 func (d *Dataset) Provider() string { return d.From.ProviderID }
 
-// add links the sources, datasets and streams of a config.
-func (s *Setup) add(c *config.Config) {
+// add links the sources, datasets and streams of a config. Their providers must
+// be this setup's own, or new.
+func (s *Setup) add(c *config.Config, identify func(config.Kind, string) Identity) {
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
-		source := &Source{Source: c.Sources[name], Config: c, kit: s.kit}
-		s.sources.put(name, source)
+		source := &Source{Source: c.Sources[name], Identity: identify(config.SourceKind, name), Config: c, kit: s.kit}
 		if s.Provider(source.ProviderID) == nil {
-			s.providers.put(source.ProviderID, &Provider{ID: source.ProviderID})
+			s.providers.put(source.ProviderID, &Provider{Provider: control.Provider{ID: source.ProviderID}, InConfig: true})
 		}
+		s.sources.put(name, source)
 		p := s.Provider(source.ProviderID)
 		p.Sources = append(p.Sources, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Datasets)) {
-		d := &Dataset{Dataset: c.Datasets[name], Key: name, From: s.Source(c.Datasets[name].Source)}
+		if c.Sources[c.Datasets[name].Source] == nil {
+			continue // Only a draft can lack what it refers to.
+		}
+		d := &Dataset{Dataset: c.Datasets[name], Identity: identify(config.DatasetKind, name), From: s.Source(c.Datasets[name].Source)}
 		s.datasets.put(name, d)
 		p := s.Provider(d.Provider())
-		d.From.Datasets, p.Datasets = append(d.From.Datasets, d), append(p.Datasets, name)
+		d.From.Datasets, p.Datasets, d.Problem = append(d.From.Datasets, d), append(p.Datasets, name), cmp.Or(d.From.Problem, d.Problem)
 	}
-	streams := slices.Sorted(maps.Keys(c.Streams))
-	for _, name := range streams {
-		stream := &Stream{Stream: c.Streams[name], Key: name, Of: s.Dataset(c.Streams[name].Dataset), To: s.outlets[c.Streams[name].Destination]}
+	var streams []*Stream
+	for _, name := range slices.Sorted(maps.Keys(c.Streams)) {
+		stream := &Stream{Stream: c.Streams[name], Identity: identify(config.StreamKind, name), Of: s.Dataset(c.Streams[name].Dataset)}
+		if stream.Of == nil || stream.Of.From.Config != c {
+			continue
+		}
+		if stream.To = s.outlets[stream.Destination]; stream.To == nil {
+			stream.To = s.noOutlet(c, stream.Destination)
+		}
 		s.streams.put(name, stream)
 		p := s.Provider(stream.Of.Provider())
-		stream.Of.Streams, p.Streams = append(stream.Of.Streams, stream), append(p.Streams, name)
+		stream.Of.Streams, p.Streams, streams = append(stream.Of.Streams, stream), append(p.Streams, name), append(streams, stream)
 	}
-	for _, name := range streams {
-		s.order(s.Stream(name))
+	for _, stream := range streams {
+		s.order(stream)
 	}
 }
 
@@ -85,7 +111,7 @@ func (s *Setup) add(c *config.Config) {
 func (s *Setup) order(stream *Stream) {
 	for _, name := range stream.After {
 		earlier := s.Stream(name)
-		if !earlier.IsEnabled {
+		if earlier == nil || !earlier.IsEnabled || stream.Problem != nil {
 			continue
 		}
 		stream.Earlier, earlier.Followers = append(stream.Earlier, earlier), append(earlier.Followers, stream)
@@ -120,23 +146,4 @@ func (s *Setup) ChildrenFirst(datasets []string) (ordered []string) {
 	}
 	slices.Reverse(ordered)
 	return ordered
-}
-
-// Job returns an extract that starts now.
-func (d *Dataset) Job() (*extract.Job, error) {
-	kit := d.From.kit
-	source, err := kit.NewSource(d.From.Source, d.Dataset)
-	if err != nil {
-		return nil, err
-	}
-	return &extract.Job{Config: d.From.Config, Dataset: d.Dataset, Source: source, Lake: kit.Lake, Now: kit.Clock.Now().UTC().Truncate(time.Microsecond)}, nil
-}
-
-// Job returns work on the stream.
-func (s *Stream) Job() *load.Job {
-	from := s.Of.From
-	return &load.Job{
-		Config: from.Config, Stream: s.Stream, StreamKey: s.Key, DatasetKey: s.Of.Key,
-		Destination: s.To.Sender, Gate: s.To.Gate, Lake: from.kit.Lake, Clock: from.kit.Clock,
-	}
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/identity"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/keys"
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/transform/names"
 )
@@ -32,6 +34,13 @@ type Setup struct {
 	// Setup, which may have more.
 	Config *config.Config
 
+	// Vault holds the credentials of sources made by API.
+	Vault *keys.Vault
+	// Revision is that of the providers which it has.
+	Revision int64
+
+	// written is the setup of the YAML alone.
+	written   *Setup
 	kit       *Kit
 	outlets   map[string]*Outlet
 	sources   index[*Source]
@@ -40,14 +49,23 @@ type Setup struct {
 	providers index[*Provider]
 }
 
-// Build makes a config's setup. It takes over the outlets of old, which may be
-// nil, wherever their settings are the same.
-func (k *Kit) Build(c *config.Config, old *Setup) (*Setup, error) {
-	s := &Setup{Config: c, kit: k}
+// Build makes the setup of a config alone; CatchUp adds the providers. It takes
+// over the outlets of old, which may be nil, wherever their settings are the same.
+func (k *Kit) Build(c *config.Config, bound identity.Bindings, old *Setup) (*Setup, error) {
+	s := &Setup{Config: c, Vault: keys.NewVault(c), kit: k}
+	s.written = s
 	if err := s.openOutlets(old); err != nil {
 		return nil, err
 	}
-	s.add(c)
+	s.add(c, func(kind config.Kind, name string) Identity {
+		if kind == config.DatasetKind {
+			return Identity{Binding: bound.Datasets[name]}
+		}
+		if kind == config.StreamKind {
+			return Identity{Binding: bound.Streams[name]}
+		}
+		return Identity{}
+	})
 	for _, name := range slices.Sorted(maps.Keys(c.Datasets)) {
 		if _, err := s.Dataset(name).Job(); err != nil {
 			return nil, fmt.Errorf("dataset %q: %w", name, err)
@@ -103,6 +121,19 @@ func (s *Setup) DatasetOf(kind run.Kind, subject string) *Dataset {
 	return nil
 }
 
+// StreamOnce returns the stream that has a name, or had it before it was renamed.
+func (s *Setup) StreamOnce(name string) *Stream {
+	if stream := s.Stream(name); stream != nil {
+		return stream
+	}
+	for _, stream := range s.Config.Streams {
+		if stream.RenamedFrom == name {
+			return s.Stream(stream.Name)
+		}
+	}
+	return nil
+}
+
 // Has reports whether there is such a dataset or stream.
 func (s *Setup) Has(kind run.Kind, subject string) bool { return s.DatasetOf(kind, subject) != nil }
 
@@ -118,4 +149,12 @@ func (s *Setup) Unknown(what, name string) error {
 		known = slices.Sorted(maps.Keys(s.Config.Streams))
 	}
 	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q%s", what, name, names.Hint(known, name))}
+}
+
+// NoticeOf names the state that may have been meant for a dataset or stream, if any.
+func (s *Setup) NoticeOf(kind run.Kind, subject string) string {
+	if kind == run.Extract {
+		return s.Dataset(subject).Notice
+	}
+	return s.Stream(subject).Notice
 }

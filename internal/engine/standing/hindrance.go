@@ -7,8 +7,14 @@ import (
 )
 
 // WhyNoLoad returns what stops a stream's loads, or nil.
-func WhyNoLoad(stream *setup.Stream, s *control.Subject) *run.Error {
+func WhyNoLoad(in *setup.Setup, stream *setup.Stream, s *control.Subject) *run.Error {
 	switch {
+	case stream.Problem != nil:
+		return stream.Problem
+	case in.Paused(stream.Of):
+		return WhyNoExtract(in, stream.Of)
+	case !stream.IsEnabled && stream.Posted():
+		return run.Errorf(run.BlameConfig, run.CodeStreamDisabled, "stream %q is disabled; set its is_enabled to true", s.Name)
 	case !stream.IsEnabled:
 		return run.Errorf(run.BlameConfig, run.CodeStreamDisabled, "stream %q is disabled; set is_enabled: true in the config", s.Name)
 	case s.Paused:
@@ -20,8 +26,16 @@ func WhyNoLoad(stream *setup.Stream, s *control.Subject) *run.Error {
 	return nil
 }
 
-// Probes reports whether a stream's breaker is set and is to be probed. The
-// stream may be nil.
-func Probes(stream *setup.Stream, s *control.Subject) bool {
-	return s.Breaker != nil && !s.Paused && stream != nil && stream.AutoReset && stream.IsEnabled
+// WhyNoExtract returns what stops a dataset's extracts, or nil.
+func WhyNoExtract(in *setup.Setup, d *setup.Dataset) *run.Error {
+	if !in.Paused(d) {
+		return nil
+	}
+	return run.Errorf(run.BlameOperator, run.CodeProviderPaused, "provider %q is paused; run `waybill resume --provider %[1]s`", d.Provider())
+}
+
+// Probes reports whether a stream's breaker is set and is to be probed.
+func Probes(in *setup.Setup, s *control.Subject) bool {
+	stream := in.Stream(s.Name)
+	return s.Breaker != nil && stream != nil && stream.AutoReset && WhyNoLoad(in, stream, s).Code == run.CodeCircuitBroken
 }

@@ -173,7 +173,7 @@ func (rd *Reader) showStream(c *setup.Stream, s *control.Standing, troubles Trou
 	if b := s.Breaker; b != nil {
 		shown.IsCircuitBroken, shown.CircuitBrokenAt, shown.CircuitBrokenError = true, &b.Since, b.Cause
 	}
-	if Probes(c, s.Subject) {
+	if Probes(rd.Setup(), s.Subject) {
 		shown.NextProbeAt = &s.Breaker.NextProbe
 	}
 	if s.HeldUntil != nil && s.HeldUntil.After(now) {

@@ -268,7 +268,7 @@ func TestLeasesHoldsAndSecrets(t *testing.T) {
 		})
 		p.equal("a live node", fmt.Sprint(db.Renew(p.Context(), "a", time.UnixMicro(7))), "true <nil>")
 		p.equal("one given up", fmt.Sprint(db.Renew(p.Context(), "b", noon)), "false <nil>")
-		p.update(db, func(tx *Tx) { p.equal("nodes", tx.Nodes(), "[{a http://a 7}]") })
+		p.update(db, func(tx *Tx) { p.equal("nodes", tx.Nodes(), "[{a http://a  7}]") })
 	})
 }
 

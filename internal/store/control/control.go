@@ -20,7 +20,7 @@ import (
 
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-	_ "modernc.org/sqlite" // The driver named "sqlite".
+	_ "modernc.org/sqlite"
 )
 
 // Format is the version of the schema: the number of its last migration.
@@ -40,6 +40,9 @@ type Store interface {
 	// Renew extends a node's lease, and reports false if it has been given up.
 	// It waits for no other process's update.
 	Renew(ctx context.Context, node string, expires time.Time) (held bool, err error)
+	// Scrub removes what has been deleted from SQLite's files. On PostgreSQL it
+	// vacuums, which frees the room and need not overwrite it.
+	Scrub(ctx context.Context) error
 }
 
 // DB implements Store.

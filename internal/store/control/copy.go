@@ -10,7 +10,10 @@ import (
 
 // Every table is in one of these lists. Those that others refer to come first.
 var (
-	copiedTables = []string{"waybill_runs", "waybill_failures", "waybill_subjects", "waybill_events", "waybill_deliveries", "waybill_acks", "waybill_secrets", "waybill_failed_rows"}
+	copiedTables = []string{
+		"waybill_runs", "waybill_failures", "waybill_subjects", "waybill_events", "waybill_deliveries", "waybill_acks", "waybill_secrets", "waybill_failed_rows",
+		"waybill_providers", "waybill_resources", "waybill_audit", "waybill_erasures", "waybill_keys",
+	}
 	// Without its node, whatever was claimed is recovered as after a crash.
 	// Counts are of the lake that they were made in.
 	leftBehind = []string{"waybill_nodes", "waybill_holds", "waybill_counts", "waybill_actions"}

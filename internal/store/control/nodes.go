@@ -24,19 +24,26 @@ func (d *DB) Renew(ctx context.Context, node string, expires time.Time) (held bo
 	return renewed == 1, err
 }
 
+// SetNodeConfig notes which config a node has in force.
+func (t *Tx) SetNodeConfig(id, digest string) {
+	t.exec(`UPDATE waybill_nodes SET config = $2 WHERE id = $1`, id, digest)
+}
+
 // RemoveNode gives a node up.
 func (t *Tx) RemoveNode(id string) { t.exec(`DELETE FROM waybill_nodes WHERE id = $1`, id) }
 
 // Node is a registered process.
 type Node struct {
 	ID, PublicURL string
+	// Config is the digest of the config that it has in force.
+	Config string
 	// ExpiresAt is in Unix microseconds.
 	ExpiresAt int64
 }
 
 // Nodes lists them all, expired or not.
 func (t *Tx) Nodes() []Node {
-	return rows(t, func(n *Node) []any { return []any{&n.ID, &n.PublicURL, &n.ExpiresAt} }, `SELECT id, public_url, expires_at FROM waybill_nodes ORDER BY id`)
+	return rows(t, func(n *Node) []any { return []any{&n.ID, &n.PublicURL, &n.Config, &n.ExpiresAt} }, `SELECT id, public_url, config, expires_at FROM waybill_nodes ORDER BY id`)
 }
 
 // Secret returns a stored key, or "".

@@ -37,14 +37,6 @@ type Run struct {
 // Ref returns the run's name.
 func (r *Run) Ref() run.Ref { return run.Ref{Kind: r.Kind, ID: r.ID} }
 
-// Active is the little of a queued or running run that decides what may start.
-type Active struct {
-	ID, Subject, Node          string
-	Kind                       run.Kind
-	Status                     run.Status
-	Seq, TriggerSeq, WaitsUpTo int64
-}
-
 // NextRunSeq returns the Seq for a new run.
 func (t *Tx) NextRunSeq() int64 { return t.nextSeq("waybill_runs") }
 
@@ -93,13 +85,6 @@ func (t *Tx) Runs(f RunFilter, p Page) ([]*Run, bool) {
 		w.conditions = append(w.conditions, "id IN (SELECT run_id FROM waybill_failures)")
 	}
 	return page[Run](t, "waybill_runs", p, w)
-}
-
-// ActiveRuns lists every run that has not ended, oldest first.
-func (t *Tx) ActiveRuns() []Active {
-	return rows(t, func(a *Active) []any {
-		return []any{&a.ID, &a.Subject, &a.Node, &a.Kind, &a.Status, &a.Seq, &a.TriggerSeq, &a.WaitsUpTo}
-	}, `SELECT id, subject, node, kind, status, seq, trigger_seq, waits_up_to FROM waybill_runs WHERE ended_at IS NULL ORDER BY +seq`)
 }
 
 // ActiveRunsOf lists a subject's runs that have not ended, oldest first.

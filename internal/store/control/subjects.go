@@ -28,6 +28,9 @@ type Subject struct {
 	// when the wait for that began.
 	ChangedAt *time.Time `json:"changed_at,omitempty"`
 
+	// ForgotAt is when an extract last looked for deleted records past the retention.
+	ForgotAt *time.Time `json:"forgot_at,omitempty"`
+
 	// Schedules is what NextRun and NextFull were worked out from.
 	Schedules string     `json:"schedules,omitempty"`
 	NextRun   *time.Time `json:"next_run,omitempty"`
@@ -65,11 +68,13 @@ type Breaker struct {
 	// Probes counts those made; NextProbe is used only with auto_reset.
 	Probes    int       `json:"probes,omitempty"`
 	NextProbe time.Time `json:"next_probe"`
+	// Idle is true once NextProbe has come for a stream that does not probe.
+	Idle bool `json:"idle,omitempty"`
 }
 
 // DueAt is the next time that something is planned for the subject, or nil.
 func (s *Subject) DueAt() *time.Time {
-	if s.Breaker != nil {
+	if s.Breaker != nil && !s.Breaker.Idle {
 		return &s.Breaker.NextProbe
 	}
 	if s.NextRun == nil || s.NextFull != nil && s.NextFull.Before(*s.NextRun) {

@@ -48,3 +48,57 @@ CREATE TABLE waybill_actions (
     created_at BIGINT NOT NULL,
     result     TEXT
 );
+
+-- A queued run waits in a lane, and takes its turn there. See queue.go.
+ALTER TABLE waybill_runs ADD COLUMN lane TEXT NOT NULL DEFAULT '';
+ALTER TABLE waybill_runs ADD COLUMN turn BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX waybill_runs_by_turn ON waybill_runs (lane, turn, seq) WHERE status = 'queued';
+CREATE INDEX waybill_runs_queued_by_provider ON waybill_runs (provider, lane, turn) WHERE status = 'queued';
+
+-- config is the digest of the one that the node has in force.
+ALTER TABLE waybill_nodes ADD COLUMN config TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE waybill_providers (
+    id  TEXT PRIMARY KEY,
+    doc TEXT NOT NULL
+);
+
+-- Ties a name to the key of its state, and defines what was made by API (posted).
+CREATE TABLE waybill_resources (
+    kind      TEXT   NOT NULL,
+    state_key TEXT   NOT NULL,
+    name      TEXT   NOT NULL,
+    provider  TEXT   NOT NULL,
+    posted    BIGINT NOT NULL,
+    doc       TEXT   NOT NULL,
+    PRIMARY KEY (kind, state_key)
+);
+CREATE INDEX waybill_resources_by_name ON waybill_resources (kind, name);
+CREATE INDEX waybill_resources_by_provider ON waybill_resources (provider);
+
+-- An entry that redefines a provider tells the other nodes to read it again.
+CREATE TABLE waybill_audit (
+    seq       BIGINT PRIMARY KEY,
+    type      TEXT   NOT NULL,
+    provider  TEXT   NOT NULL,
+    resource  TEXT   NOT NULL,
+    redefines BIGINT NOT NULL,
+    doc       TEXT   NOT NULL
+);
+CREATE INDEX waybill_audit_by_provider ON waybill_audit (provider, seq);
+CREATE INDEX waybill_audit_by_redefines ON waybill_audit (redefines, seq);
+
+-- Erasures that were asked for, and have not finished.
+CREATE TABLE waybill_erasures (
+    id  TEXT PRIMARY KEY,
+    doc TEXT NOT NULL
+);
+
+-- API keys and portal links, by the hash of their token.
+CREATE TABLE waybill_keys (
+    id       TEXT PRIMARY KEY,
+    hash     TEXT NOT NULL UNIQUE,
+    provider TEXT NOT NULL,
+    doc      TEXT NOT NULL
+);
+CREATE INDEX waybill_keys_by_provider ON waybill_keys (provider);

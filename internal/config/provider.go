@@ -1,0 +1,155 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config/schedule"
+	"github.com/waybill/waybill/internal/config/secret"
+)
+
+// Kind is a kind of resource that can be made by API.
+type Kind string
+
+// The kinds, each of which refers only to those before it.
+const (
+	SourceKind  Kind = "source"
+	DatasetKind Kind = "dataset"
+	StreamKind  Kind = "stream"
+)
+
+// Definition is a resource that was made by API.
+type Definition struct {
+	Kind Kind
+	Name string
+	// Body is a JSON object of its YAML keys, with references spelled source_id and so on.
+	Body json.RawMessage
+	// Key names an upload source's folder.
+	Key string
+}
+
+// Fault is a problem with a field of a definition, such as "dataset.table".
+type Fault struct {
+	Field   string `json:"field"`
+	Message string `json:"message"`
+}
+
+// ForProvider returns the config of one provider's resources, and the faults of
+// each definition. It has the operator's destinations and products, and none of
+// the operator's sources, datasets or streams. A resource with faults is there
+// too, but is not fit to run.
+func (c *Config) ForProvider(id string, products []string, definitions []Definition) (*Config, [][]Fault) {
+	own := &Config{
+		Dir: c.Dir, State: c.State, Retention: c.Retention, Server: c.Server, Destinations: c.Destinations, Products: c.Products,
+		Provider: id, operator: c, root: &node{shape: mapping},
+	}
+	l := &loader{config: own}
+	for _, kind := range []Kind{SourceKind, DatasetKind, StreamKind} {
+		own.root.add(&node{key: string(kind) + "s", shape: mapping})
+	}
+	for i, d := range definitions {
+		// The line of a place tells whose it is.
+		n, decoder := &node{place: place{string(d.Kind), i + 1}, key: d.Name, posted: true}, json.NewDecoder(bytes.NewReader(d.Body))
+		decoder.UseNumber()
+		own.root.byKey[string(d.Kind)+"s"].add(n)
+		l.buildPosted(n, decoder, 0)
+		l.refuse(n, "is for YAML, since a resource made by API keeps its id", "renamed_from")
+	}
+	l.applyObjects()
+	l.decode(own.root.byKey["sources"], reflect.ValueOf(&own.Sources).Elem(), "")
+	l.decode(own.root.byKey["datasets"], reflect.ValueOf(&own.Datasets).Elem(), "")
+	l.decode(own.root.byKey["streams"], reflect.ValueOf(&own.Streams).Elem(), "")
+	if !l.exhausted {
+		l.checkProvider(products, definitions)
+	}
+	own.redactor = secret.NewRedactor()
+	for _, source := range own.Sources {
+		source.addSecrets(own.redactor)
+	}
+	faults := make([][]Fault, len(definitions))
+	for _, problem := range l.tidy(l.problems) {
+		_, message, _ := strings.Cut(problem.Message, ": ")
+		for i := range faults {
+			if problem.Line == i+1 || l.exhausted {
+				faults[i] = append(faults[i], Fault{problem.File, cmp.Or(message, problem.Message)})
+			}
+		}
+	}
+	own.root, own.Warnings, own.streamsOf = nil, nil, streamsByDataset(own.Streams)
+	return own, faults
+}
+
+// checkProvider adds, to the checks of any config, those on what is not trusted.
+func (l *loader) checkProvider(products []string, definitions []Definition) {
+	c := l.config
+	for _, n := range c.root.get("sources").entries() {
+		c.Sources[n.key].Untrusted, c.Sources[n.key].ProviderID = true, c.Provider
+		l.checkVendor(n.get("vendor"), c.Sources[n.key].Vendor, products)
+		if address := n.get("url"); c.Sources[n.key].Vendor == Files && !slices.Contains(Files.Facts().Schemes, secret.Split(address.textOr("")).Scheme) {
+			l.fail(address, "must be the URL of a bucket or an SFTP server, like s3://BUCKET/PATH")
+		}
+		l.refuse(n.get("credentials"), "is a file of the operator's; give host_key", "known_hosts")
+	}
+	l.checkResources()
+	for _, d := range definitions {
+		if source := c.Sources[d.Name]; d.Kind == SourceKind && source.Vendor == Upload {
+			source.URL, source.Credentials, source.Untrusted = c.Server.UploadsOf(d.Key), c.Server.UploadsCredentials, false
+		}
+	}
+	limits := c.LimitsOf(products)
+	for _, n := range c.root.get("datasets").entries() {
+		d := c.Datasets[n.key]
+		d.MaxRecords = int64(limits.MaxRecords)
+		for key, spec := range map[string]string{"schedule": d.Schedule, "full_schedule": d.FullSchedule} {
+			if parsed, err := schedule.Parse(spec, ""); err == nil && limits.MinInterval > 0 && n.get(key) != nil && parsed.Period() < limits.MinInterval {
+				l.fail(n.get(key), "runs more often than every %s, which is the limit; choose a rarer one", limits.MinInterval)
+			}
+		}
+	}
+	for _, n := range c.root.get("streams").entries() {
+		if product, _ := SplitObject(c.Streams[n.key].Object); !slices.Contains(products, product) {
+			l.fail(n.get("object"), "there is no object %s; write it as PRODUCT.OBJECT", cmp.Or(n.get("object"), n).shown())
+		}
+	}
+}
+
+func (l *loader) checkVendor(n *node, vendor Vendor, products []string) {
+	var allowed []string
+	for _, name := range products {
+		for _, vendor := range cmp.Or(l.config.Products[name], new(Product)).Vendors {
+			allowed = append(allowed, string(vendor))
+		}
+	}
+	if len(products) == 0 {
+		allowed = untrustedVendors()
+	}
+	switch {
+	case !n.ok():
+	case !slices.Contains(allowed, string(vendor)):
+		l.fail(n, "%s is not open to this provider; use %s", n.shown(), cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(allowed))), ", "), "a product that the config has"))
+	case vendor == Upload && l.config.Server.Uploads == "":
+		l.fail(n, "there is no place for uploads; the operator must set server.uploads")
+	}
+}
+
+// UploadsOf returns the folder or the bucket's URL for one source's files.
+func (s *Server) UploadsOf(key string) Secret {
+	if secret.Split(string(s.Uploads)).Scheme == "" {
+		return Secret(filepath.Join(string(s.Uploads), key))
+	}
+	place, query, hasQuery := strings.Cut(string(s.Uploads), "?")
+	if place = strings.TrimRight(place, "/") + "/" + key; hasQuery {
+		place += "?" + query
+	}
+	return Secret(place)
+}
+
+// untrustedVendors lists all but SQLite, whose files are the operator's.
+func untrustedVendors() []string {
+	return slices.DeleteFunc(choices(reflect.TypeFor[Vendor](), ""), func(vendor string) bool { return Vendor(vendor) == SQLite })
+}

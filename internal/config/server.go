@@ -1,0 +1,96 @@
+package config
+
+import (
+	"encoding/base64"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Server configures waybill serve.
+type Server struct {
+	Listen string `yaml:"listen" default:"127.0.0.1:8470" doc:"the host and port to listen on"`
+	APIKey Secret `yaml:"api_key" doc:"the key of the API and the console; generated if absent"`
+	// PublicURL has no trailing slash. It stays empty if it is not given,
+	// since its default is the address that the server comes to listen on.
+	PublicURL string `yaml:"public_url" doc:"the URL by which receivers reach this server"`
+	// MaxConcurrentRuns bounds a process's extracts, and apart from them its
+	// loads into any one destination.
+	MaxConcurrentRuns int `yaml:"max_concurrent_runs" default:"4" min:"1" doc:"the most extracts at once, and the most loads into one destination"`
+	// DrainTimeout is how long runs may go on after SIGTERM.
+	DrainTimeout time.Duration `yaml:"drain_timeout" default:"30s" doc:"how long runs may go on after SIGTERM"`
+
+	// EncryptionKeys are the newest first.
+	EncryptionKeys  []Secret `yaml:"encryption_key" doc:"32 bytes in base64 that encrypt the credentials of sources made by API; a list while rotating, the newest first"`
+	AllowedNetworks []string `yaml:"allowed_networks" doc:"the ranges that are not public, and that sources made by API may reach, like 10.20.0.0/16"`
+	// Uploads is a bucket's URL or an absolute path, and is empty in a cluster that has none.
+	Uploads            Secret      `yaml:"uploads" doc:"the bucket or folder for providers' uploaded files; in the state folder if absent"`
+	UploadsCredentials Credentials `yaml:"uploads_credentials" doc:"the credentials of the uploads bucket"`
+}
+
+func (l *loader) checkServer(n *node, s *Server) {
+	_, port, _ := net.SplitHostPort(s.Listen)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		l.fail(n.get("listen"), "must be a host and a port, like 127.0.0.1:8470, or :8470 for every interface")
+	}
+	s.APIKey = Secret(strings.TrimSpace(string(s.APIKey)))
+	l.checkHeaderValue(n.get("api_key"), string(s.APIKey))
+	l.checkProviderSettings(n, s)
+	if s.PublicURL == "" {
+		return
+	}
+	l.checkHTTPURL(n.get("public_url"))
+	if strings.ContainsAny(s.PublicURL, "?#@") {
+		l.fail(n.get("public_url"), "is given to receivers; remove its query and credentials")
+	}
+	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+}
+
+// UploadsDir is where a state folder keeps uploads.
+const UploadsDir = "uploads"
+
+func (l *loader) checkProviderSettings(n *node, s *Server) {
+	for _, item := range n.get("encryption_key").items() {
+		if key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(item.text)); err != nil || len(key) != 32 {
+			l.fail(item, "must be 32 bytes in base64; make them with: openssl rand -base64 32")
+		}
+	}
+	for _, item := range n.get("allowed_networks").items() {
+		if _, err := parseNetwork(item.text); err != nil {
+			l.fail(item, "%s is not a range of addresses; write it like 10.20.0.0/16", item.shown())
+		}
+	}
+	uploads, dir := n.get("uploads"), l.config.State.Dir
+	switch {
+	case uploads.ok() && !uploads.isEmpty():
+		s.Uploads = l.checkPlace(uploads, bucketSchemes)
+		l.checkCredentials(n.get("uploads_credentials"), &s.UploadsCredentials, uploads)
+	case dir != "":
+		s.Uploads = Secret(filepath.Join(dir, UploadsDir))
+	}
+	if uploads == nil {
+		l.refuse(n, "are those of the uploads bucket; add uploads, or remove them", "uploads_credentials")
+	}
+}
+
+// parseNetwork takes a lone address as the range of itself.
+func parseNetwork(text string) (netip.Prefix, error) {
+	text = strings.TrimSpace(text)
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Prefix(address.BitLen())
+	}
+	return netip.ParsePrefix(text)
+}
+
+// Networks returns AllowedNetworks, which the config has checked.
+func (s *Server) Networks() (networks []netip.Prefix) {
+	for _, text := range s.AllowedNetworks {
+		if network, err := parseNetwork(text); err == nil {
+			networks = append(networks, network)
+		}
+	}
+	return networks
+}

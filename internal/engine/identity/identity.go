@@ -1,0 +1,227 @@
+// Package identity ties the names in YAML to the keys that their state is kept
+// under, so that state follows what a name stands for and not the name:
+//
+//   - A name that leaves the config and comes back finds its state again.
+//   - renamed_from moves a state to another name.
+//   - A dataset's name that comes back for another provider starts empty, and
+//     the first provider's state waits under its own key.
+//
+// A key is the name that it was first made for, unless that is taken. The lake
+// of format 1 is thus keyed rightly as it is.
+package identity
+
+import (
+	"encoding/hex"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/config/secret"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/schemas"
+)
+
+// Binding is what a name in the config stands for.
+type Binding struct {
+	Key           string
+	FirstProvider string
+	// Notice names state that may have been meant for it, or is empty.
+	Notice string
+}
+
+// Bindings are by name.
+type Bindings struct {
+	Datasets, Streams map[string]Binding
+	// Doubted are the keys of ledgers that were taken over late, after loads under
+	// the new name had begun. They no longer say what the destination holds.
+	Doubted []string
+}
+
+// NewKey returns a key that has never been used.
+func NewKey(name string) string {
+	return name + "~" + strings.ReplaceAll(uuid.Must(uuid.NewV7()).String(), "-", "")
+}
+
+// Adopt gives each name that a state of format 1 has a resource.
+func Adopt(tx *control.Tx, datasets, streams []string) {
+	for kind, names := range map[config.Kind][]string{config.DatasetKind: datasets, config.StreamKind: streams} {
+		for _, name := range names {
+			r := &control.Resource{Kind: kind, Key: name, Name: name}
+			if last := tx.Subject(r.RunKind(), name).Last; last != nil {
+				r.Provider, r.FirstProvider = last.ProviderID, last.ProviderID
+			}
+			if tx.Keyed(kind, name) == nil {
+				tx.PutResource(r)
+			}
+		}
+	}
+}
+
+// binder binds one kind of name.
+type binder struct {
+	*control.Tx
+	kind   config.Kind
+	byName map[string][]*control.Resource
+	// left lists the names that have state, and are neither in the config nor renamed.
+	left []string
+}
+
+func newBinder[R any](tx *control.Tx, kind config.Kind, all []*control.Resource, configured map[string]*R, renamedFrom func(*R) string) *binder {
+	b := &binder{Tx: tx, kind: kind, byName: map[string][]*control.Resource{}}
+	renamed := map[string]bool{}
+	for _, r := range configured {
+		renamed[renamedFrom(r)] = true
+	}
+	for _, r := range all {
+		if r.Kind != kind || r.Erasing {
+			continue
+		}
+		b.byName[r.Name] = append(b.byName[r.Name], r)
+		if configured[r.Name] == nil && !renamed[r.Name] && !r.Displaced && tx.Subject(r.RunKind(), r.Name).Last != nil {
+			b.left = append(b.left, r.Name)
+		}
+	}
+	slices.Sort(b.left)
+	return b
+}
+
+// Bind finds or makes the key of each dataset and stream in a config.
+func Bind(tx *control.Tx, c *config.Config) (Bindings, error) {
+	if problems := clashes(tx, c); len(problems) > 0 {
+		return Bindings{}, problems
+	}
+	all, bound := tx.Resources(false), Bindings{Datasets: map[string]Binding{}, Streams: map[string]Binding{}}
+	// goesOn has the datasets that have a stream from before.
+	goesOn := map[string]bool{}
+	streams := newBinder(tx, config.StreamKind, all, c.Streams, func(s *config.Stream) string { return s.RenamedFrom })
+	for name, s := range c.Streams {
+		r, late := streams.stream(s)
+		goesOn[s.Dataset] = goesOn[s.Dataset] || r != nil
+		bound.Streams[name] = streams.settle(r, name, c.Sources[c.Datasets[s.Dataset].Source].ProviderID, "")
+		if late {
+			bound.Doubted = append(bound.Doubted, r.Key)
+		}
+	}
+	datasets := newBinder(tx, config.DatasetKind, all, c.Datasets, func(d *config.Dataset) string { return d.RenamedFrom })
+	for name, d := range c.Datasets {
+		provider, origin := c.Sources[d.Source].ProviderID, originOf(c.Sources[d.Source], d)
+		bound.Datasets[name] = datasets.settle(datasets.dataset(d, provider, origin, goesOn[name]), name, provider, origin)
+	}
+	return bound, nil
+}
+
+// clashes finds the names that a resource made by API has already.
+func clashes(tx *control.Tx, c *config.Config) (problems config.Problems) {
+	for kind, names := range map[config.Kind]iter.Seq[string]{
+		config.SourceKind: maps.Keys(c.Sources), config.DatasetKind: maps.Keys(c.Datasets), config.StreamKind: maps.Keys(c.Streams),
+	} {
+		for name := range names {
+			for _, r := range tx.Named(kind, name) {
+				if r.Definition != nil {
+					problems = append(problems, c.Problem(fmt.Sprintf("%ss.%s: provider %q has a %[1]s with this id, made by API; give this one another name", kind, name, r.Provider), string(kind)+"s", name))
+				}
+			}
+		}
+	}
+	return problems
+}
+
+// current returns the resource that a name last stood for, or nil.
+func (b *binder) current(name string) *control.Resource {
+	for _, r := range b.byName[name] {
+		if !r.Displaced {
+			return r
+		}
+	}
+	return nil
+}
+
+func (b *binder) displace(r *control.Resource) {
+	r.Displaced = true
+	b.PutResource(r)
+	b.Forget(r.RunKind(), r.Name)
+}
+
+func (b *binder) rename(r *control.Resource, to string) {
+	b.Rename(r.RunKind(), r.Name, to)
+	b.byName[to] = append(b.byName[to], r)
+	r.RenamedFrom, r.Name, r.Beside = r.Name, to, nil
+	b.PutResource(r)
+}
+
+// stream returns a stream's resource, or nil if it is new. renamed_from is
+// heeded even after the new name has run, since only the old ledger knows the
+// deletes that are owed; but once only, whatever a stale node does with the old name.
+func (b *binder) stream(s *config.Stream) (r *control.Resource, late bool) {
+	own, old := b.current(s.Name), b.current(s.RenamedFrom)
+	if old == nil || own != nil && own.RenamedFrom == s.RenamedFrom {
+		return own, false
+	}
+	if own != nil {
+		late = b.Subject(run.Load, s.Name).Last != nil || len(b.ActiveOf(run.Load, s.Name)) > 0
+		b.displace(own)
+	}
+	b.rename(old, s.Name)
+	return old, late
+}
+
+// dataset returns the resource that holds this provider's rows, or nil if there
+// is none. The same place under another provider_id is the same data only if a
+// stream goes on with it, which then refuses to load until the move is asked for.
+func (b *binder) dataset(d *config.Dataset, provider, origin string, goesOn bool) *control.Resource {
+	own, old := b.current(d.Name), b.current(d.RenamedFrom)
+	if old != nil && (own == nil || own.RenamedFrom != d.RenamedFrom && b.Subject(run.Extract, d.Name).LastSuccessAt == nil) {
+		if own != nil {
+			b.displace(own)
+		}
+		own = old
+		b.rename(own, d.Name)
+	}
+	if own != nil && (own.Provider == provider || own.Provider == "" || own.Origin == origin && goesOn) {
+		return own
+	}
+	if own != nil {
+		b.displace(own)
+	}
+	for _, r := range b.byName[d.Name] {
+		if r.Provider == provider {
+			return r
+		}
+	}
+	return nil
+}
+
+// settle stores what a name now stands for. r is nil for a new one.
+func (b *binder) settle(r *control.Resource, name, provider, origin string) Binding {
+	const named = 5
+	isNew := r == nil
+	if isNew {
+		r = &control.Resource{Kind: b.kind, Key: name, Name: name, FirstProvider: provider, Beside: b.left[:min(named, len(b.left))]}
+		if b.Keyed(b.kind, name) != nil {
+			r.Key = NewKey(name)
+		}
+	}
+	if isNew || r.Provider != provider || r.Origin != origin || r.Displaced {
+		r.Provider, r.Origin, r.Displaced = provider, origin, false
+		b.PutResource(r)
+	}
+	bound := Binding{Key: r.Key, FirstProvider: r.FirstProvider}
+	if still := slices.DeleteFunc(slices.Clone(r.Beside), func(name string) bool { return !slices.Contains(b.left, name) }); len(still) > 0 {
+		bound.Notice = fmt.Sprintf("%s %q started with no state, and the state of %s, which left the config, is still kept. If that was a rename, add `renamed_from: %s` to it; "+
+			"if not, `waybill purge --orphans` removes that state", b.kind, name, strings.Trim(fmt.Sprintf("%q", still), "[]"), still[0])
+	}
+	return bound
+}
+
+// originOf stands for the place that a dataset is read from.
+func originOf(s *config.Source, d *config.Dataset) string {
+	place := secret.ForURL(string(s.URL)).Redact(string(s.URL))
+	sum := schemas.Sum(fmt.Appendf(nil, "%q", []string{string(s.Vendor), place, d.Table, d.SQL, d.Glob}))
+	return hex.EncodeToString(sum[:])
+}

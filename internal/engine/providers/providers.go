@@ -1,0 +1,132 @@
+// Package providers makes, changes and deletes providers and their sources,
+// datasets and streams at run time. A change is checked by building the setup
+// that it would give, and is stored with its audit entry in one transaction.
+package providers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/erasure"
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/transform/names"
+)
+
+// Service is safe for concurrent use.
+type Service struct {
+	Update setup.Update
+	Eraser *erasure.Eraser
+}
+
+// Scope is what a caller is held to. The zero Scope is the operator's.
+type Scope struct {
+	Provider string
+	// Product, if not empty, is the only one of the provider's that it may make streams for.
+	Product string
+}
+
+// sees reports whether the caller may know of what is a provider's.
+func (s Scope) sees(provider string) bool { return s.Provider == "" || s.Provider == provider }
+
+// Invalid lists what is wrong with a request's fields.
+type Invalid []config.Fault
+
+func (faults Invalid) Error() string {
+	lines := make([]string, len(faults))
+	for i, fault := range faults {
+		lines[i] = fault.Field + ": " + fault.Message
+	}
+	return strings.Join(lines, "\n")
+}
+
+func invalid(field, format string, args ...any) Invalid {
+	return Invalid{{Field: field, Message: fmt.Sprintf(format, args...)}}
+}
+
+func notFound(kind config.Kind, id string) error {
+	return run.Refuse(run.CodeNotFound, "there is no %s %q", kind, id)
+}
+
+// CreateProvider returns the new provider's ID.
+func (s *Service) CreateProvider(ctx context.Context, change run.ProviderChange) (string, error) {
+	id := cmp.Or(change.ID, uuid.NewString())
+	if !config.IsName(id) {
+		return "", invalid("provider.id", config.NameRule)
+	}
+	return id, s.Update(ctx, func(t setup.Txn) error {
+		if stored := t.Provider(id); stored != nil && stored.Erasing {
+			return run.Refuse(run.CodeAlreadyExists, "provider %q is still being erased; try again when that has finished", id)
+		} else if t.Setup.Provider(id) != nil {
+			return run.Refuse(run.CodeAlreadyExists, "there is a provider %q already; give another id, or none", id)
+		}
+		return putProvider(ctx, t, nil, &control.Provider{ID: id, CreatedAt: t.Now}, change)
+	})
+}
+
+// ChangeProvider also takes one that only YAML names.
+func (s *Service) ChangeProvider(ctx context.Context, scope Scope, id string, change run.ProviderChange) error {
+	return s.Update(ctx, func(t setup.Txn) error {
+		p := t.Setup.Provider(id)
+		switch {
+		case p == nil || !scope.sees(id):
+			return notFound("provider", id)
+		case change.ID != "" && change.ID != id:
+			return invalid("provider.id", "cannot change")
+		case scope.Provider != "" && change.Products != nil && !slices.Equal(*change.Products, p.Products):
+			return run.Refuse(run.CodeForbidden, "only the operator can change which products a provider has")
+		}
+		return putProvider(ctx, t, &p.Provider, new(p.Provider), change)
+	})
+}
+
+func putProvider(ctx context.Context, t setup.Txn, before, p *control.Provider, change run.ProviderChange) error {
+	p.Name, p.Paused = *cmp.Or(change.Name, &p.Name), *cmp.Or(change.IsPaused, &p.Paused)
+	if change.Products != nil {
+		var faults Invalid
+		for _, product := range *change.Products {
+			if t.Setup.Config.Products[product] == nil {
+				hint := names.Hint(slices.Sorted(maps.Keys(t.Setup.Config.Products)), product)
+				faults = append(faults, invalid("provider.products", "there is no product %q%s", product, hint)...)
+			}
+		}
+		if faults != nil {
+			return faults
+		}
+		p.Products = slices.Compact(slices.Sorted(slices.Values(*change.Products)))
+	}
+	// Resources that it no longer has a product for are flagged, and not refused:
+	// that is how a product is taken from a provider.
+	next, _ := t.Setup.With(p, t.ResourcesOf(p.ID))
+	t.PutProvider(p)
+	plan(t, next, p.ID)
+	entry := run.LogEntry{EventType: "provider.created", ProviderID: p.ID, ResourceID: p.ID, Object: run.Logged(p)}
+	if before != nil {
+		entry.EventType, entry.PreviousObject = "provider.updated", run.Logged(before)
+	}
+	t.Audit(ctx, t.Now, entry, true)
+	if p.Paused {
+		why := run.Errorf(run.BlameOperator, run.CodeProviderPaused, "its provider was paused; nothing is lost")
+		for _, name := range next.Datasets(p.ID) {
+			t.Stop(run.Extract, name, why)
+		}
+		for _, name := range next.Streams(p.ID) {
+			t.Stop(run.Load, name, why)
+		}
+	}
+	return nil
+}
+
+// plan works out what is due when, for a provider whose definitions change.
+func plan(t setup.Txn, next *setup.Setup, provider string) {
+	standing.PlanAll(t.Tx, next, provider, t.Now, standing.Exactly)
+}

@@ -1,0 +1,286 @@
+package providers
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/identity"
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+)
+
+// maxResources bounds one provider's, all of which are checked at each change.
+const maxResources = 1000
+
+// parents says which field of a resource names the one that it belongs with.
+var parents = map[config.Kind]config.Kind{config.DatasetKind: config.SourceKind, config.StreamKind: config.DatasetKind}
+
+// Draft is a resource that is not stored, or a patch of one that is.
+type Draft struct {
+	Kind config.Kind
+	// ID names the resource to patch, and is empty for a new one.
+	ID   string
+	Body json.RawMessage
+}
+
+// change is one provider's resources, with drafts applied in memory.
+type change struct {
+	setup.Txn
+	scope     Scope
+	provider  *control.Provider
+	resources []*control.Resource
+	// next is the setup that they give.
+	next *setup.Setup
+}
+
+// Put stores a draft, and returns its ID.
+func (s *Service) Put(ctx context.Context, scope Scope, draft Draft) (id string, err error) {
+	err = s.Update(ctx, func(t setup.Txn) error {
+		c := &change{Txn: t, scope: scope, next: t.Setup}
+		r, err := c.apply(draft)
+		if err != nil {
+			return err
+		}
+		entry := run.LogEntry{EventType: string(r.Kind) + ".created", ProviderID: r.Provider, ResourceID: r.Name, Object: Shown(c.next, r.Kind, r.Name)}
+		if draft.ID != "" {
+			entry.EventType, entry.PreviousObject = string(r.Kind)+".updated", Shown(t.Setup, r.Kind, r.Name)
+		} else if r.Kind != config.SourceKind {
+			t.Forget(r.RunKind(), r.Name)
+		}
+		if r.Kind == config.SourceKind {
+			if err := seal(t.Setup.Vault, r); err != nil {
+				return err
+			}
+		}
+		t.PutProvider(c.provider) // One that only YAML named gets its row.
+		t.PutResource(r)
+		plan(t, c.next, r.Provider)
+		t.Audit(ctx, t.Now, entry, true)
+		id = r.Name
+		return nil
+	})
+	return id, err
+}
+
+var errOnlyTried = errors.New("nothing is stored")
+
+// Try checks drafts of one provider, each of which may refer to those before it.
+// It returns their IDs and the setup that they would give, and stores nothing.
+func (s *Service) Try(ctx context.Context, scope Scope, drafts ...Draft) (next *setup.Setup, ids []string, err error) {
+	err = s.Update(ctx, func(t setup.Txn) error {
+		c := &change{Txn: t, scope: scope, next: t.Setup}
+		for _, draft := range drafts {
+			r, err := c.apply(draft)
+			if err != nil {
+				return err
+			}
+			ids = append(ids, r.Name)
+		}
+		next = c.next
+		return errOnlyTried
+	})
+	if errors.Is(err, errOnlyTried) {
+		err = nil
+	}
+	return next, ids, err
+}
+
+// apply returns the resource that a draft gives. A source's is not yet sealed.
+func (c *change) apply(draft Draft) (r *control.Resource, err error) {
+	given, err := parse(draft.Kind, draft.Body)
+	if err != nil {
+		return nil, err
+	}
+	id, provider, whole := given.take("id"), given.take("provider_id"), given.patched(nil)
+	if draft.ID == "" {
+		r, err = c.create(draft.Kind, id, provider, given)
+	} else {
+		r, whole, err = c.patch(draft, id, provider, given)
+	}
+	if err == nil && r.Kind == config.SourceKind {
+		err = completeTunnel(whole)
+	}
+	if err == nil && r.Kind == config.StreamKind {
+		err = c.scope.mayDefine(given, whole)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.Definition, r.Sealed = whole.encode(), nil
+	return r, c.check(r)
+}
+
+func (c *change) create(kind config.Kind, id, provider string, given body) (*control.Resource, error) {
+	id = cmp.Or(id, uuid.NewString())
+	if !config.IsName(id) {
+		return nil, invalid(string(kind)+".id", config.NameRule)
+	}
+	provider, err := c.ownerOf(kind, provider, given)
+	if err == nil {
+		err = c.open(provider)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if found, _ := c.next.Find(kind, id); found != nil || len(c.Named(kind, id)) > 0 {
+		return nil, run.Refuse(run.CodeAlreadyExists, "the id %q is in use; give this %s another, or none", id, kind)
+	}
+	if len(c.resources) >= maxResources {
+		return nil, run.Refuse(run.CodeLimitReached, "a provider can have %d sources, datasets and streams in all; delete some", maxResources)
+	}
+	r := &control.Resource{Kind: kind, Key: identity.NewKey(id), Name: id, Provider: provider}
+	c.resources = append(c.resources, r)
+	return r, nil
+}
+
+// ownerOf returns whose a new resource is: a dataset and a stream go with what they refer to.
+func (c *change) ownerOf(kind config.Kind, named string, given body) (string, error) {
+	field := string(kind) + ".provider_id"
+	if named != "" && (c.next.Provider(named) == nil || !c.scope.sees(named)) {
+		return "", invalid(field, "there is no provider %q", named)
+	}
+	named = cmp.Or(named, c.scope.Provider)
+	parent, refers := parents[kind]
+	if !refers && named == "" {
+		return "", invalid(field, "is missing; add the id of the provider whose data this is")
+	} else if !refers {
+		return named, nil
+	}
+	field, id := fmt.Sprintf("%s.%s_id", kind, parent), given.text(string(parent)+"_id")
+	switch found, owner := c.next.Find(parent, id); {
+	case id == "":
+		return "", invalid(field, "is missing; add the id of a %s", parent)
+	case found == nil || named != "" && owner != named:
+		return "", invalid(field, "there is no %s %q", parent, id)
+	case !found.Posted():
+		return "", invalid(field, "%q is defined in the config, and what is made by API can refer only to what was made by API", id)
+	default:
+		return owner, nil
+	}
+}
+
+// open reads the provider's resources, unless an earlier draft has.
+func (c *change) open(provider string) error {
+	p := c.Setup.Provider(provider)
+	switch {
+	case p == nil:
+		return notFound("provider", provider)
+	case c.provider == nil:
+		c.provider, c.resources = &p.Provider, c.ResourcesOf(provider)
+	case c.provider.ID != provider:
+		return invalid("provider_id", "the parts of one request must be of one provider")
+	}
+	return nil
+}
+
+// find returns a stored resource that the caller may change.
+func (c *change) find(kind config.Kind, id string) (*control.Resource, error) {
+	found, provider := c.next.Find(kind, id)
+	if found == nil || !c.scope.sees(provider) {
+		return nil, notFound(kind, id)
+	}
+	if !found.Posted() {
+		return nil, run.Refuse(run.CodeDefinedInConfig, "%s %q is defined in the config; change it there", kind, id)
+	}
+	if err := c.open(provider); err != nil {
+		return nil, err
+	}
+	for _, r := range c.resources {
+		if r.Kind == kind && r.Key == found.Key {
+			return r, nil
+		}
+	}
+	return nil, notFound(kind, id)
+}
+
+func (c *change) patch(draft Draft, id, provider string, given body) (r *control.Resource, whole body, err error) {
+	if r, err = c.find(draft.Kind, draft.ID); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case id != "" && id != r.Name:
+		return nil, nil, invalid(string(r.Kind)+".id", "cannot change")
+	case provider != "" && provider != r.Provider:
+		return nil, nil, invalid(string(r.Kind)+".provider_id", "cannot change: a resource is one provider's for good")
+	case r.Kind == config.SourceKind:
+		whole, err = patchSource(c.Setup.Vault, r, given)
+		return r, whole, err
+	}
+	stored, err := parse(r.Kind, r.Definition)
+	if err == nil && r.Kind == config.StreamKind {
+		err = c.scope.mayDefine(nil, stored)
+	}
+	return r, stored.patched(given), err
+}
+
+// mayDefine holds a provider's own key to the streams of its products, as the
+// operator has set them up.
+func (s Scope) mayDefine(given, whole body) error {
+	if s.Provider == "" {
+		return nil
+	}
+	product, _ := config.SplitObject(whole.text("object"))
+	if product == "" || s.Product != "" && product != s.Product {
+		return run.Refuse(run.CodeForbidden, "this key can make and change only the streams of its provider's products; name one's object, like PRODUCT.OBJECT")
+	}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if !slices.Contains([]string{"dataset_id", "object", "mappings", "filter", "is_enabled"}, key) {
+			return run.Refuse(run.CodeForbidden, "this key cannot set %q on a stream; it can set dataset_id, object, mappings, filter and is_enabled", key)
+		}
+	}
+	return nil
+}
+
+// check builds the next setup. It refuses the faults of the changed resource,
+// and those that the change gives another.
+func (c *change) check(changed *control.Resource) error {
+	before := c.next
+	var found setup.Faults
+	c.next, found = c.Setup.With(c.provider, c.resources)
+	faults := Invalid(found[changed.Kind][changed.Name])
+	for _, r := range c.resources {
+		if was, _ := before.Find(r.Kind, r.Name); r == changed || was == nil || was.Problem != nil {
+			continue
+		}
+		for _, fault := range found[r.Kind][r.Name] {
+			faults = append(faults, config.Fault{Field: fault.Field, Message: fmt.Sprintf("in %s %q, after this change: %s", r.Kind, r.Name, fault.Message)})
+		}
+	}
+	if len(faults) == 0 {
+		faults = c.checkAdapter(changed)
+	}
+	if len(faults) > 0 {
+		return faults
+	}
+	return nil
+}
+
+// checkAdapter reports what only a source's adapter can find wrong. It does not connect.
+func (c *change) checkAdapter(r *control.Resource) Invalid {
+	var err error
+	var source *setup.Source
+	field := "source.url"
+	switch r.Kind {
+	case config.SourceKind:
+		source = c.next.Source(r.Name)
+		_, err = source.Open(&config.Dataset{Table: "any", Glob: "*"})
+	case config.DatasetKind:
+		if source, field = c.next.Dataset(r.Name).From, "dataset"; source.Problem == nil {
+			_, err = source.Open(c.next.Dataset(r.Name).Dataset)
+		}
+	case config.StreamKind:
+	}
+	if err == nil {
+		return nil
+	}
+	return invalid(field, "%s", setup.Cleaner{Config: source.Config}.Text(err.Error()))
+}

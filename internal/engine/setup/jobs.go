@@ -1,0 +1,90 @@
+package setup
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/outbound/guard"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/lake"
+	"github.com/waybill/waybill/load"
+)
+
+// Job returns an extract that starts now.
+func (d *Dataset) Job() (*extract.Job, error) {
+	if d.Problem != nil {
+		return nil, d.Problem
+	}
+	source, err := d.From.Open(d.Dataset)
+	if err != nil {
+		return nil, err
+	}
+	kit := d.From.kit
+	return &extract.Job{
+		Config: d.From.Config, Dataset: d.Dataset, Source: source, Lake: keyedLake{kit.Lake, d.Key},
+		Clock: kit.Clock, Now: kit.Clock.Now().UTC().Truncate(time.Microsecond),
+	}, nil
+}
+
+// keyedLake has an extract stage its rows under its dataset's key.
+type keyedLake struct {
+	lake.Lake
+	key string
+}
+
+func (l keyedLake) Stage(ctx context.Context, _ string) (lake.Stage, error) {
+	return l.Lake.Stage(ctx, l.key)
+}
+
+// Job returns work on the stream.
+func (s *Stream) Job() *load.Job {
+	from := s.Of.From
+	return &load.Job{
+		Config: from.Config, Stream: s.Stream, StreamKey: s.Key, DatasetKey: s.Of.Key, FirstProvider: s.FirstProvider,
+		Destination: s.To.Sender, Gate: s.To.Gate, Lake: from.kit.Lake, Clock: from.kit.Clock,
+	}
+}
+
+// Guarded returns the source's settings for one use. Those of a source made by
+// API dial only allowed addresses, and explain tells when that is why a use failed.
+func (s *Source) Guarded() (settings *config.Source, explain func(error) error) {
+	if !s.Untrusted {
+		return s.Source, func(err error) error { return err }
+	}
+	dialer, guarded := &guard.Dialer{Networks: s.Config.Server.Networks()}, *s.Source
+	guarded.Dial = dialer.DialContext
+	return &guarded, func(err error) error {
+		if err == nil || !dialer.Refused() {
+			return err
+		}
+		return run.Errorf(run.BlameConfig, run.CodeAddressNotAllowed, "source %q: %v", s.Name, guard.ErrNotAllowed)
+	}
+}
+
+// Open returns the adapter that reads a dataset, which need not be one of the
+// setup's, from the source. It does not connect.
+func (s *Source) Open(d *config.Dataset) (extract.Source, error) {
+	settings, explain := s.Guarded()
+	source, err := s.kit.NewSource(settings, d)
+	if err != nil || !s.Untrusted {
+		return source, err
+	}
+	return explained{source, explain}, nil
+}
+
+type explained struct {
+	source  extract.Source
+	explain func(error) error
+}
+
+func (e explained) Read(ctx context.Context, request extract.Request, sink extract.Sink) (extract.Result, error) {
+	result, err := e.source.Read(ctx, request, sink)
+	return result, e.explain(err)
+}
+
+func (e explained) Describe(ctx context.Context, request extract.Request) (extract.Description, error) {
+	description, err := e.source.Describe(ctx, request)
+	return description, e.explain(err)
+}

@@ -1,0 +1,102 @@
+// Package guard keeps the sources that providers make from reaching the
+// operator's own network. It checks the address that a name has resolved to, at
+// each dial, so a name that changes its answer gains nothing.
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+func prefixes(texts ...string) (parsed []netip.Prefix) {
+	for _, text := range texts {
+		parsed = append(parsed, netip.MustParsePrefix(text))
+	}
+	return parsed
+}
+
+var (
+	// special are IANA's special-purpose ranges that are not reachable from
+	// everywhere, multicast, and the address at which Azure's hosts serve their guests.
+	special = prefixes(
+		"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "168.63.129.16/32", "169.254.0.0/16", "172.16.0.0/12",
+		"192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3",
+		"2001::/23", "2001:db8::/32", "3fff::/20",
+	)
+	// globalUnicast is all of IPv6 that can be public.
+	globalUnicast = netip.MustParsePrefix("2000::/3")
+	nat64         = netip.MustParsePrefix("64:ff9b::/96")
+	sixToFour     = netip.MustParsePrefix("2002::/16")
+)
+
+// Allowed reports whether an address is public, or in one of the networks. An
+// IPv4 address inside an IPv6 one is judged as itself.
+func Allowed(address netip.Addr, networks []netip.Prefix) bool {
+	address = innermost(address.WithZone(""))
+	within := func(p netip.Prefix) bool { return p.Contains(address) }
+	if slices.ContainsFunc(networks, within) {
+		return true
+	}
+	return (address.Is4() || globalUnicast.Contains(address)) && !slices.ContainsFunc(special, within)
+}
+
+func innermost(address netip.Addr) netip.Addr {
+	raw := address.As16()
+	switch {
+	case nat64.Contains(address):
+		return netip.AddrFrom4([4]byte(raw[12:]))
+	case sixToFour.Contains(address):
+		return netip.AddrFrom4([4]byte(raw[2:]))
+	}
+	return address.Unmap()
+}
+
+// ErrNotAllowed does not give the address, which would map the operator's names.
+var ErrNotAllowed = errors.New("the host's address is not a public one, and is not among those that are allowed")
+
+// Dialer dials TCP to allowed addresses only.
+type Dialer struct {
+	// Networks are allowed though they are not public.
+	Networks []netip.Prefix
+
+	refused atomic.Bool
+}
+
+// DialContext fails with ErrNotAllowed before any packet is sent.
+func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	if !strings.HasPrefix(network, "tcp") {
+		d.refused.Store(true)
+		return nil, ErrNotAllowed
+	}
+	var tried atomic.Bool
+	dialer := net.Dialer{Timeout: 30 * time.Second, Control: func(_, resolved string, _ syscall.RawConn) error {
+		if at, err := netip.ParseAddrPort(resolved); err != nil || !Allowed(at.Addr(), d.Networks) {
+			return ErrNotAllowed
+		}
+		tried.Store(true)
+		return nil
+	}}
+	conn, err := dialer.DialContext(ctx, network, address)
+	switch lookup, failed := errors.AsType[*net.DNSError](err); {
+	case failed: // Its own text names the operator's resolver.
+		return nil, &net.DNSError{Err: "the host was not found", Name: lookup.Name, IsNotFound: lookup.IsNotFound, IsTimeout: lookup.IsTimeout}
+	case !errors.Is(err, ErrNotAllowed):
+		return conn, err
+	case tried.Load(): // The first of several addresses was refused, and another did not answer.
+		return nil, fmt.Errorf("dial %s: connection refused, or no answer", address)
+	}
+	d.refused.Store(true)
+	return nil, ErrNotAllowed
+}
+
+// Refused reports whether a dial was refused. Drivers garble the errors that
+// pass through them, so this is how a failure's cause is known.
+func (d *Dialer) Refused() bool { return d.refused.Load() }

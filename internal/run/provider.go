@@ -1,0 +1,77 @@
+package run
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Provider is one whose data comes in, and how it stands.
+type Provider struct {
+	ID         string     `json:"id"`
+	Name       string     `json:"name"`
+	Products   []string   `json:"products"`
+	IsPaused   bool       `json:"is_paused" doc:"Nothing of it is extracted or loaded"`
+	InConfig   bool       `json:"is_in_config" doc:"A source in YAML names it"`
+	CreatedAt  *time.Time `json:"created_at"`
+	SourceIDs  []string   `json:"source_ids"`
+	DatasetIDs []string   `json:"dataset_ids"`
+	StreamIDs  []string   `json:"stream_ids"`
+	Verdict
+	StreamsNeedingAttention int `json:"streams_needing_attention"`
+	Backlog
+	Unsent
+}
+
+// ProviderChange makes or changes a provider. What is absent stays as it is.
+type ProviderChange struct {
+	ID       string    `json:"id,omitempty" doc:"A UUID if absent; it cannot change"`
+	Name     *string   `json:"name,omitempty" maxLength:"200"`
+	Products *[]string `json:"products,omitempty"`
+	IsPaused *bool     `json:"is_paused,omitempty"`
+}
+
+// Defined is what the API shows of how a source, dataset or stream is defined.
+type Defined struct {
+	InConfig   bool            `json:"is_in_config" doc:"It is defined in YAML, and not by API"`
+	Definition json.RawMessage `json:"definition,omitempty" doc:"The keys that it was given by API, but for credentials"`
+	Problem    *Error          `json:"problem,omitempty" doc:"Why it cannot run as it is defined"`
+}
+
+// PurgeRequest names what to erase: a provider, records of a dataset, or orphans.
+type PurgeRequest struct {
+	ProviderID string   `json:"provider_id,omitempty"`
+	DatasetID  string   `json:"dataset_id,omitempty"`
+	RecordIDs  []string `json:"record_ids,omitempty" maxItems:"10000"`
+	Orphans    bool     `json:"orphans,omitempty" doc:"The state of names that left the config"`
+	Confirm    bool     `json:"confirm,omitempty" doc:"Without it nothing is erased, and the answer says what would be"`
+}
+
+// Purge is what an erasure removes.
+type Purge struct {
+	ID       string   `json:"id,omitempty" doc:"Empty if nothing was begun"`
+	Sources  []string `json:"source_ids"`
+	Datasets []string `json:"dataset_ids"`
+	Streams  []string `json:"stream_ids"`
+	Records  int64    `json:"records"`
+	Notices  []string `json:"notices,omitempty"`
+	Finished bool     `json:"is_finished" doc:"False while it goes on in the background"`
+}
+
+// Codes that concern providers, and what is made by API.
+const (
+	CodeAddressNotAllowed = "address_not_allowed"
+	CodeCredentialsNeeded = "credentials_needed"
+	CodeInvalidDefinition = "invalid_definition"
+	CodeProviderPaused    = "provider_paused"
+	CodeAlreadyExists     = "already_exists"
+	CodeDefinedInConfig   = "defined_in_config"
+	CodeInUse             = "in_use"
+	CodeForbidden         = "forbidden"
+	CodeLimitReached      = "limit_reached"
+)
+
+// Refuse returns a Refusal.
+func Refuse(code, format string, args ...any) error {
+	return &Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,150 @@
+package control
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Provider is one that was made, or changed, by API.
+type Provider struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name,omitempty"`
+	Products  []string  `json:"products,omitempty"`
+	Paused    bool      `json:"paused,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	// Erasing keeps the ID from being used until all that it had is gone.
+	Erasing bool `json:"erasing,omitempty"`
+}
+
+// Provider returns nil if there is no such provider.
+func (t *Tx) Provider(id string) *Provider {
+	return first(docs[Provider](t, `SELECT doc FROM waybill_providers WHERE id = $1`, storable(id)))
+}
+
+// Providers lists them all.
+func (t *Tx) Providers() []*Provider { return docs[Provider](t, `SELECT doc FROM waybill_providers`) }
+
+// PutProvider stores a provider, new or not.
+func (t *Tx) PutProvider(p *Provider) {
+	t.exec(`INSERT INTO waybill_providers (id, doc) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET doc = $2`, p.ID, encode(t, p))
+}
+
+// Resource ties the name of a source, dataset or stream to its state. YAML's
+// sources have no state, and so no Resource.
+type Resource struct {
+	Kind config.Kind `json:"kind"`
+	// Key is what the lake knows it by, and never changes.
+	Key      string `json:"key"`
+	Name     string `json:"name"`
+	Provider string `json:"provider"`
+	// Erasing is true from when it is deleted until its state is gone.
+	Erasing bool `json:"erasing,omitempty"`
+
+	// Definition is nil for YAML's. A source's has only its vendor; the rest is Sealed.
+	Definition json.RawMessage `json:"definition,omitempty"`
+	Sealed     []byte          `json:"sealed,omitempty"`
+
+	// The rest is for YAML's.
+
+	// Displaced is true of a dataset whose name has gone on to another provider.
+	Displaced bool `json:"displaced,omitempty"`
+	// Origin stands for the place that a dataset was last read from.
+	Origin string `json:"origin,omitempty"`
+	// FirstProvider is whose a stream was when it got its key.
+	FirstProvider string `json:"first_provider,omitempty"`
+	// RenamedFrom is the name whose state it last took over.
+	RenamedFrom string `json:"renamed_from,omitempty"`
+	// Beside names those that had left the config, with state, when it was new.
+	Beside []string `json:"beside,omitempty"`
+}
+
+// RunKind is the kind of the runs that work on a dataset or stream.
+func (r *Resource) RunKind() run.Kind {
+	if r.Kind == config.DatasetKind {
+		return run.Extract
+	}
+	return run.Load
+}
+
+// PutResource stores a resource, new or not.
+func (t *Tx) PutResource(r *Resource) {
+	t.exec(`INSERT INTO waybill_resources (kind, state_key, name, provider, posted, doc) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (kind, state_key) DO UPDATE SET name = $3, provider = $4, doc = $6`, string(r.Kind), r.Key, r.Name, r.Provider, bit(r.Definition != nil), encode(t, r))
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// Named lists the resources of a name. Only YAML's can share one.
+func (t *Tx) Named(kind config.Kind, name string) []*Resource {
+	return docs[Resource](t, `SELECT doc FROM waybill_resources WHERE kind = $1 AND name = $2`, string(kind), storable(name))
+}
+
+// Keyed returns nil if no resource has the key.
+func (t *Tx) Keyed(kind config.Kind, key string) *Resource {
+	return first(docs[Resource](t, `SELECT doc FROM waybill_resources WHERE kind = $1 AND state_key = $2`, string(kind), key))
+}
+
+// ResourcesOf lists a provider's.
+func (t *Tx) ResourcesOf(provider string) []*Resource {
+	return docs[Resource](t, `SELECT doc FROM waybill_resources WHERE provider = $1`, storable(provider))
+}
+
+// Resources lists all that were made by API, or all that are or were in YAML.
+func (t *Tx) Resources(posted bool) []*Resource {
+	return docs[Resource](t, `SELECT doc FROM waybill_resources WHERE posted = $1`, bit(posted))
+}
+
+// HasResources is false for a new state, and for one of format 1.
+func (t *Tx) HasResources() bool {
+	return len(values[string](t, `SELECT kind FROM waybill_resources LIMIT 1`)) > 0
+}
+
+// Rename gives all that is stored under one dataset's or stream's name to another.
+// Runs that have ended go on showing the name that they ran under.
+func (t *Tx) Rename(kind run.Kind, from, to string) {
+	subject, failed := t.Subject(kind, from), t.FailedRows(from)
+	for _, r := range t.ActiveRunsOf(kind, from) {
+		if kind == run.Extract {
+			r.DatasetID = to
+		} else {
+			r.StreamID = to
+		}
+		t.PutRun(r)
+	}
+	t.exec(`UPDATE waybill_runs SET subject = $3 WHERE kind = $1 AND subject = $2`, string(kind), from, to)
+	t.Forget(kind, from)
+	t.Forget(kind, to)
+	subject.Name = to
+	t.PutSubject(subject)
+	if kind == run.Load {
+		t.exec(`UPDATE waybill_acks SET stream = $2 WHERE stream = $1`, from, to)
+		return
+	}
+	t.exec(`UPDATE waybill_runs SET dataset = $2 WHERE dataset = $1`, from, to)
+	for i := range failed {
+		failed[i].DatasetID = to
+	}
+	if len(failed) > 0 {
+		t.PutFailedRows(to, failed[0].ProviderID, failed)
+	}
+}
+
+// Forget removes how a dataset or stream stands, and leaves its history.
+func (t *Tx) Forget(kind run.Kind, name string) {
+	t.exec(`DELETE FROM waybill_subjects WHERE kind = $1 AND name = $2`, string(kind), name)
+	t.exec(`DELETE FROM waybill_counts WHERE kind = $1 AND name = $2`, string(kind), name)
+	if kind == run.Extract {
+		t.exec(`DELETE FROM waybill_failed_rows WHERE dataset = $1`, name)
+	}
+}
+
+// Failed reports whether a statement has failed, so that what was read is not whole.
+func (t *Tx) Failed() bool { return t.err != nil }

@@ -1,0 +1,80 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+const tidyInterval = 5 * time.Minute
+
+func (e *Engine) tidyLoop(ctx context.Context) {
+	for {
+		e.complain("old runs, events or files could not be removed", e.Tidy(ctx))
+		select {
+		case <-e.clock.After(tidyInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Tidy removes what is past its retention, and finishes erasures. A server does so by itself.
+func (e *Engine) Tidy(ctx context.Context) error {
+	for more := true; more && ctx.Err() == nil; {
+		if err := e.update(ctx, func(t *txn) error { more = t.Prune(t.now.Add(-t.Config.Retention)); return nil }); err != nil {
+			return err
+		}
+	}
+	err := e.eraser.Work(ctx, true)
+	if e.options.Tidy == nil {
+		return err
+	}
+	return errors.Join(err, e.options.Tidy(ctx, e.Config()))
+}
+
+// eraseLoop works on erasures whenever somebody waits for one.
+func (e *Engine) eraseLoop(ctx context.Context) {
+	for {
+		select {
+		case <-e.erase:
+			e.complain("an erasure could not be finished", e.eraser.Work(ctx, false))
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// forgetDeleted removes the data of deleted records that are past the retention.
+// It commits as an extract does, and so is done by one, when startForgetting says so.
+func (e *Engine) forgetDeleted(ctx context.Context, s *setup.Setup, d *setup.Dataset) error {
+	var streams []string
+	for _, name := range s.Streams(d.Provider()) {
+		stream := s.Stream(name)
+		state, err := e.kit.Lake.Stream(ctx, stream.Key)
+		if err != nil {
+			return err
+		}
+		if stream.Of == d || slices.Contains(state.Datasets(), d.Key) {
+			streams = append(streams, stream.Key)
+		}
+	}
+	_, err := lake.Forget(ctx, e.kit.Lake, d.Key, streams, e.now().Add(-s.Config.Retention))
+	return err
+}
+
+// startForgetting is true about once a day, from a day after a dataset's first extract.
+func (t *txn) startForgetting(subject *control.Subject) bool {
+	last := subject.ForgotAt
+	if last != nil && t.now.Sub(*last) < min(t.Config.Retention, 24*time.Hour) {
+		return false
+	}
+	subject.ForgotAt = &t.now
+	t.PutSubject(subject)
+	return last != nil
+}
