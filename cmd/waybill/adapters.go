@@ -63,12 +63,13 @@ func webhookOptions(d *config.Destination, services app.Services) webhook.Option
 		Signature: d.Signature, Key: services.SigningKey,
 		AcceptStatuses: d.AcceptStatuses, RejectStatuses: d.RejectStatuses, MaxConcurrency: d.MaxConcurrency, Timeout: d.Timeout,
 		Format: d.Format, Artifacts: services.Artifacts, BatchBody: d.BatchBody, ResponseAcks: d.ResponseAcks,
+		AcksForSingles: d.Type == config.WebhookRecord,
 	}
 	for _, secret := range d.Secrets {
 		options.Secrets = append(options.Secrets, string(secret))
 	}
 	if o := d.Auth.OAuth2; o != nil {
-		options.OAuth2 = &webhook.OAuth2{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), Scopes: o.Scopes}
+		options.OAuth2 = &webhook.OAuth2{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), Scopes: o.Scopes, Params: o.TokenParams()}
 	}
 	return options
 }

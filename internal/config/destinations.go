@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -45,7 +46,7 @@ type Destination struct {
 	AckTimeout    time.Duration `yaml:"ack_timeout" for:"webhook_batch" doc:"how long until records that are not acknowledged are owed again"`
 	SplitOnReject bool          `yaml:"split_on_reject" for:"webhook_batch" doc:"whether a refused batch is halved until each bad record stands alone"`
 	BatchBody     string        `yaml:"batch_body" for:"webhook_batch" doc:"the template of a batch's body, in place of the usual envelope"`
-	ResponseAcks  string        `yaml:"response_acks" for:"webhook_batch" doc:"the expression that reads an answer as acknowledgements"`
+	ResponseAcks  string        `yaml:"response_acks" for:"webhook" doc:"the expression that reads an answer as acknowledgements"`
 
 	// Artifacts is the bucket for batch files; without it the server keeps them.
 	Artifacts   Secret        `yaml:"artifacts" for:"webhook_batch" doc:"the URL of the bucket for batch files"`
@@ -85,10 +86,22 @@ type Auth struct {
 
 // OAuth2 is the client credentials grant.
 type OAuth2 struct {
-	TokenURL     string   `yaml:"token_url" required:"true" doc:"the URL that gives out tokens"`
-	ClientID     string   `yaml:"client_id" required:"true" doc:"the client's id"`
-	ClientSecret Secret   `yaml:"client_secret" required:"true" doc:"the client's secret"`
-	Scopes       []string `yaml:"scopes" doc:"the scopes to ask for"`
+	TokenURL     string            `yaml:"token_url" required:"true" doc:"the URL that gives out tokens"`
+	ClientID     string            `yaml:"client_id" required:"true" doc:"the client's id"`
+	ClientSecret Secret            `yaml:"client_secret" required:"true" doc:"the client's secret"`
+	Scopes       []string          `yaml:"scopes" doc:"the scopes to ask for"`
+	Audience     string            `yaml:"audience" doc:"the API to ask a token for"`
+	Params       map[string]string `yaml:"params" doc:"further parameters of the token request"`
+}
+
+// TokenParams returns Params, with Audience among them.
+func (o *OAuth2) TokenParams() map[string]string {
+	params := map[string]string{}
+	if o.Audience != "" {
+		params["audience"] = o.Audience
+	}
+	maps.Copy(params, o.Params)
+	return params
 }
 
 func (l *loader) checkDestination(n *node, d *Destination) {
@@ -130,6 +143,14 @@ func (l *loader) checkWebhook(n *node, d *Destination) {
 	}
 	d.Signature = l.checkSignature(n, d.Signature, d.Secrets)
 	l.checkHTTPURL(n.get("auth", "oauth2", "token_url"))
+	for param, key := range map[string]string{"client_id": "client_id", "client_secret": "client_secret", "scope": "scopes", "audience": "audience"} {
+		l.refuse(n.get("auth", "oauth2", "params"), "has a key of its own; write it as "+key+", beside params", param)
+	}
+	if acks := n.get("response_acks"); acks.ok() {
+		if _, err := expression.CompileAcks(acks.text); err != nil {
+			l.fail(acks, "%v", err)
+		}
+	}
 
 	for _, key := range []string{"accept_statuses", "reject_statuses"} {
 		for _, item := range n.get(key).items() {
@@ -157,11 +178,6 @@ func (l *loader) checkBatch(n *node, d *Destination) {
 		l.refuse(n, "applies to a batch only with batch_body, since the usual envelope marks deletes with is_deleted; remove it", "delete_template")
 	}
 	l.checkPart(n.get("batch_body"), template.BatchBody, contentType(d.RequestTemplate.Headers))
-	if acks := n.get("response_acks"); acks.ok() {
-		if _, err := expression.CompileAcks(acks.text); err != nil {
-			l.fail(acks, "%v", err)
-		}
-	}
 
 	callsBack := d.AckTimeout > 0 && d.BatchBody == "" || !isInline && !slices.Contains(bucketSchemes, secret.Split(string(d.Artifacts)).Scheme)
 	if callsBack && l.config.Server.PublicURL == "" && isRemote(d.RequestTemplate.URI) {

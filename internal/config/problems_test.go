@@ -77,6 +77,8 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{batch("artifact_ttl: 1h"), "only to batch files"},
 		{batch("delete_template: {method: DELETE}"), "only with batch_body"},
 		{batch("max_bytes_per_batch: '1,5MB'"), "not a size"},
+		{record("response_acks: 'bodi'"), `did you mean "body"`},
+		{record("auth: {oauth2: {token_url: 'http://h', client_id: a, client_secret: b, params: {scope: c}}}"), "write it as scopes"},
 		{batch("response_acks: 'bodi'"), `did you mean "body"`},
 		{batch("format: csv") + "\nstate: {postgres: 'postgres://h', clickhouse: 'http://h'}", "artifacts is missing"},
 		{record("") + deleting, "look like an update"},
