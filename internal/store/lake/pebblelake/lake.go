@@ -59,7 +59,7 @@ func Open(dir string, o Options) (*Lake, error) {
 		FS:                 o.FS,
 		Logger:             logger{},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          8 << 20,
+		CacheSize:          24 << 20, // Memtables are taken out of it. The rest holds the states of 20,000 streams.
 		MemTableSize:       8 << 20,
 		// Outcomes come a little out of order, so a ledger's flushes overlap at
 		// their ends. That alone is not worth a compaction; but each lies on the
