@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,17 +20,19 @@ import (
 func (p *program) alertsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "alerts",
-		Short: "List and replay the deliveries of events to alerts",
+		Short: "List, replay and dismiss the deliveries of events to alerts",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("use `waybill alerts list` or `waybill alerts replay ID`")
+			return usagef("use `waybill alerts list`, `waybill alerts replay ID` or `waybill alerts dismiss ID`")
 		},
 	}
-	command.AddCommand(p.alertsListCommand(), p.alertsReplayCommand())
+	command.AddCommand(p.alertsListCommand(),
+		p.deliveryCommand("replay", "Start a delivery's schedule again"), p.deliveryCommand("dismiss", "Give up a dead delivery"))
 	return command
 }
 
 func (p *program) alertsListCommand() *cobra.Command {
+	var sc scope
 	var status string
 	var limit int
 	command := &cobra.Command{
@@ -36,9 +40,9 @@ func (p *program) alertsListCommand() *cobra.Command {
 		Short: "List deliveries, newest first; the dead ones are the dead letter",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx := command.Context()
-			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
-				deliveries, err := api.List(ctx, s.Client, "/deliveries?status="+url.QueryEscape(status), limit, func(page api.Deliveries) []control.Delivery { return page.Deliveries })
+			return p.look(command, &sc, func(ctx context.Context, s *session, query url.Values) error {
+				query.Set("status", status)
+				deliveries, err := api.List(ctx, s.Client, "/deliveries?"+query.Encode(), limit, func(page api.Deliveries) []control.Delivery { return page.Deliveries })
 				if err != nil {
 					return err
 				}
@@ -46,21 +50,22 @@ func (p *program) alertsListCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&status, "status", "", "only those that are `pending|delivered|dead`")
+	command.Flags().StringVar(&status, "status", "", "only those that are `pending|delivered|dead|dismissed`")
+	sc.providerFlag(command)
 	command.Flags().IntVar(&limit, "limit", 100, "how many at most; 0 for all")
 	return command
 }
 
-func (p *program) alertsReplayCommand() *cobra.Command {
+func (p *program) deliveryCommand(verb, short string) *cobra.Command {
 	return &cobra.Command{
-		Use:   "replay ID",
-		Short: "Start a delivery's schedule again",
+		Use:   verb + " ID",
+		Short: short,
 		Args:  takes(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
 				path := api.Path("/deliveries/%s", args[0])
-				if _, err := api.Call[api.OneDelivery](ctx, s.Client, http.MethodPost, path+"/replay", nil); err != nil {
+				if _, err := api.Call[api.OneDelivery](ctx, s.Client, http.MethodPost, path+"/"+verb, nil); err != nil {
 					return err
 				}
 				s.settle(ctx)
@@ -79,14 +84,14 @@ func printDeliveries(w io.Writer, deliveries ...control.Delivery) {
 		fmt.Fprintln(w, "There are no such deliveries.")
 		return
 	}
-	rows := [][]string{{"ID", "ALERT", "EVENT", "STATUS", "ATTEMPTS", "NEXT", "LAST ANSWER"}}
+	rows := [][]string{{"ID", "ALERT", "EVENT", "STATUS", "ATTEMPTS", "NEXT", "ABOUT", "LAST ANSWER"}}
 	for _, d := range deliveries {
 		answer := "-"
 		if n := len(d.Attempts); n > 0 {
 			last := d.Attempts[n-1]
 			answer = run.Excerpt(run.Failure{Status: last.Status, Message: last.Error + last.Body}.String(), 80)
 		}
-		rows = append(rows, []string{d.ID, d.AlertID, d.EventType, string(d.Status), strconv.Itoa(len(d.Attempts)), when(d.NextAttemptAt), answer})
+		rows = append(rows, []string{d.ID, d.AlertID, d.EventType, string(d.Status), strconv.Itoa(len(d.Attempts)), when(d.NextAttemptAt), cmp.Or(d.StreamID, d.DatasetID), answer})
 	}
 	table(w, rows)
 }

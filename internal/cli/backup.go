@@ -57,7 +57,7 @@ func (p *program) backupCommand() *cobra.Command {
 
 // writeBackup starts no engine, which would change the state that it copies.
 func (p *program) writeBackup(ctx context.Context, c *config.Config, w io.Writer) error {
-	return p.reach(c, func() error {
+	return p.reach(ctx, c, func() error {
 		opened, err := state.Open(ctx, c.State)
 		if err != nil {
 			return err
@@ -91,7 +91,11 @@ func (p *program) restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			restored, err := backup.Restore(command.Context(), args[0], c, options)
+			var restored backup.Restored
+			err = p.whenFree(command.Context(), func() (err error) {
+				restored, err = backup.Restore(command.Context(), args[0], c, options)
+				return err
+			})
 			if err != nil {
 				return err
 			}
@@ -135,7 +139,11 @@ func (p *program) migrateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			contents, err := backup.Migrate(command.Context(), dir, c.State, replace)
+			var contents backup.Contents
+			err = p.whenFree(command.Context(), func() (err error) {
+				contents, err = backup.Migrate(command.Context(), dir, c.State, replace)
+				return err
+			})
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/pipeline"
 )
 
@@ -25,8 +25,8 @@ type checked struct {
 	Warnings []config.Problem `json:"warnings"`
 	Datasets []checkedDataset `json:"datasets"`
 
-	streams   int
-	connected bool
+	datasets, streams int
+	connected         bool
 }
 
 type checkedDataset struct {
@@ -38,10 +38,9 @@ type checkedDataset struct {
 func (p *program) checkCommand() *cobra.Command {
 	var connect, printSchema bool
 	command := &cobra.Command{
-		Use:   "check",
+		Use:   "check [DATASET|STREAM...]",
 		Short: "Validate the config and show the next run times",
-		Args:  takes(0),
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			if printSchema {
 				_, err := p.Stdout.Write(config.Schema())
 				return err
@@ -50,12 +49,16 @@ func (p *program) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			datasets, err := datasetsNamed(c, args)
+			if err != nil {
+				return err
+			}
 			sources, err := app.Check(c, p.Adapters)
 			if err != nil {
 				return err
 			}
-			result := checked{OK: true, Warnings: append([]config.Problem{}, c.Warnings...), Datasets: []checkedDataset{}, streams: len(c.Streams), connected: connect}
-			for _, name := range slices.Sorted(maps.Keys(c.Datasets)) {
+			result := checked{OK: true, Warnings: append([]config.Problem{}, c.Warnings...), Datasets: []checkedDataset{}, datasets: len(c.Datasets), streams: len(c.Streams), connected: connect}
+			for _, name := range datasets {
 				d := c.Datasets[name]
 				dataset := checkedDataset{run.DatasetTest{DatasetID: name}, nextRuns(d.Schedule, d.Timezone), nextRuns(d.FullSchedule, d.Timezone)}
 				if connect {
@@ -72,6 +75,24 @@ func (p *program) checkCommand() *cobra.Command {
 	command.Flags().BoolVar(&connect, "connect", false, "also try each source, and look for the tables and columns that the config names")
 	command.Flags().BoolVar(&printSchema, "schema", false, "print the config's JSON Schema, for editors")
 	return command
+}
+
+// datasetsNamed returns those that are named, or are a named stream's or
+// source's, or else all.
+func datasetsNamed(c *config.Config, given []string) (datasets []string, err error) {
+	for _, name := range given {
+		before := len(datasets)
+		for _, d := range c.Datasets {
+			if d.Name == name || d.Source == name || c.Streams[name] != nil && c.Streams[name].Dataset == d.Name {
+				datasets = append(datasets, d.Name)
+			}
+		}
+		if len(datasets) == before {
+			return nil, usagef("the config has no dataset, stream or source of a dataset named %q%s", name, names.Hint(slices.Concat(orAll(nil, c.Datasets), orAll(nil, c.Streams)), name))
+		}
+	}
+	slices.Sort(datasets)
+	return orAll(slices.Compact(datasets), c.Datasets), nil
 }
 
 // nextRuns gives times in the schedule's own zone, and none for no schedule.
@@ -116,6 +137,6 @@ func (c checked) print(w io.Writer) {
 		}
 	}
 	if c.OK {
-		fmt.Fprintf(w, "The config is valid: %s and %s.\n", counted(len(c.Datasets), "dataset"), counted(c.streams, "stream"))
+		fmt.Fprintf(w, "The config is valid: %s and %s.\n", counted(c.datasets, "dataset"), counted(c.streams, "stream"))
 	}
 }

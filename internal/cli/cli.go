@@ -14,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -61,8 +62,10 @@ func takes(n int) cobra.PositionalArgs {
 // program is one invocation.
 type program struct {
 	Environment
-	configPath string
-	json       bool
+	configPath   string
+	json         bool
+	wait         time.Duration
+	allowPartial bool
 
 	started bool // cobra has accepted the arguments
 	printed bool // the JSON document is out
@@ -99,6 +102,7 @@ func (p *program) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVarP(&p.configPath, "config", "c", defaultConfig, "the config's `PATH`: a file, or a folder of them")
 	root.PersistentFlags().BoolVar(&p.json, "json", false, "print one JSON document")
+	root.PersistentFlags().DurationVar(&p.wait, "wait", lockPatience, "wait up to this `DURATION` for another command to release the state")
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	group := func(title string, commands ...*cobra.Command) {
@@ -111,7 +115,7 @@ func (p *program) rootCommand() *cobra.Command {
 	}
 	group("Start:", p.demoCommand(), p.initCommand(), p.checkCommand())
 	group("Send:", p.runCommand(), p.extractCommand(), p.loadCommand(), p.serveCommand())
-	group("Look:", p.statusCommand(), p.planCommand(), p.explainCommand())
+	group("Look:", p.statusCommand(), p.runsCommand(), p.errorsCommand(), p.planCommand(), p.explainCommand())
 	group("Operate:", p.resetCommand(), p.pauseCommand(), p.resumeCommand(), p.alertsCommand(), p.backupCommand(), p.restoreCommand(), p.migrateCommand())
 	root.AddCommand(p.versionCommand(), p.completionCommand())
 	return root

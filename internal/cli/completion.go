@@ -50,6 +50,8 @@ func (p *program) completeNames(command *cobra.Command) {
 		switch {
 		case err != nil, len(args) > 0 && !strings.Contains(command.Use, "..."):
 			return nil, cobra.ShellCompDirectiveNoFileComp
+		case ofDatasets && ofStreams:
+			return append(orAll(nil, c.Datasets), orAll(nil, c.Streams)...), cobra.ShellCompDirectiveNoFileComp
 		case ofDatasets:
 			return orAll(nil, c.Datasets), cobra.ShellCompDirectiveNoFileComp
 		}

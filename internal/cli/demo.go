@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -90,5 +91,8 @@ func (p *program) serveDemo(ctx context.Context, listen string) (err error) {
 	if err != nil {
 		return err
 	}
-	return live.Churn(ctx)
+	return live.Churn(ctx, func(name string) bool {
+		got, err := api.Call[api.OneDataset](ctx, server.API.Client(), http.MethodGet, api.Path("/import/datasets/%s", name), nil)
+		return err == nil && got.Dataset.ActiveRun == nil && time.Until(*got.Dataset.NextRunAt) > time.Second
+	})
 }

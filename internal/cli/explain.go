@@ -31,10 +31,14 @@ func (p *program) explainCommand() *cobra.Command {
 }
 
 func printRecord(w io.Writer, r *run.Record) {
-	rows := [][]string{{"Record", r.ID}, {"Status", string(r.Status)}, {"Source row", string(r.Source)}}
+	status := string(r.Status)
+	if r.DeleteDelivered() {
+		status = "deleted: its delete was delivered"
+	}
+	rows := [][]string{{"Record", r.ID}, {"Status", status}, {"Source row", string(r.Source)}}
 	add := func(label, text string) { rows = append(rows, []string{label, text}) }
 	if r.SourceError != nil {
-		add("Last extract", r.SourceError.String())
+		add("Row failed", r.SourceError.String())
 	}
 	if r.IsDeleted {
 		add("Deleted", "yes, at the source")

@@ -103,7 +103,7 @@ func printRun(ctx context.Context, w io.Writer, s *session, r *endedRun) {
 			fmt.Fprintf(&text, "\n        %s: %s", failure.Code, printable(failure.String()))
 		}
 		if more := r.Errored - int64(len(shown)); more > 0 {
-			fmt.Fprintf(&text, "\n        and %s more, which --json lists", count(more))
+			fmt.Fprintf(&text, "\n        and %s more, which `waybill errors %s` lists", count(more), r.Subject())
 		}
 	}
 	if r.Kind == run.Load && r.Status == run.Failed {
@@ -137,7 +137,12 @@ func summarize(r *run.Run) string {
 		add(r.Loaded, "delivered")
 	}
 	add(r.Errored, "failed")
-	if len(parts) == 0 {
+	switch {
+	case r.Status == run.Interrupted && len(parts) == 0:
+		return "unknown"
+	case r.Status == run.Interrupted:
+		return "at least " + strings.Join(parts, ", ")
+	case len(parts) == 0:
 		return nothing
 	}
 	return strings.Join(parts, ", ")

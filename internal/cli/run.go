@@ -28,8 +28,8 @@ type skipped struct {
 	Message  string `json:"message"`
 }
 
-func (o *outcome) wentWell() bool {
-	unwell := func(r endedRun) bool { return r.Status != run.Succeeded }
+func (o *outcome) wentWell(allowPartial bool) bool {
+	unwell := func(r endedRun) bool { return r.Status != run.Succeeded && (r.Status != run.Partial || !allowPartial) }
 	return !slices.ContainsFunc(o.Extracts, unwell) && !slices.ContainsFunc(o.Loads, unwell) &&
 		!slices.ContainsFunc(o.Skipped, func(s skipped) bool { return s.Code == run.CodeCircuitBroken })
 }
@@ -38,6 +38,10 @@ func extractFlags(command *cobra.Command, options *run.ExtractOptions) {
 	command.Flags().BoolVar(&options.Full, "full", false, "read every row, whatever the cursor says")
 	command.Flags().BoolVar(&options.AllowDeletes, "allow-deletes", false, "go past max_deletes this once")
 	command.Flags().BoolVar(&options.Rekey, "rekey", false, "accept a changed primary key: old keys are deleted, new ones sent")
+}
+
+func (p *program) partialFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&p.allowPartial, "allow-partial", false, "exit with 0 if only single rows or records failed")
 }
 
 func (p *program) runCommand() *cobra.Command {
@@ -50,6 +54,7 @@ func (p *program) runCommand() *cobra.Command {
 		},
 	}
 	extractFlags(command, &options)
+	p.partialFlag(command)
 	return command
 }
 
@@ -64,6 +69,7 @@ func (p *program) extractCommand() *cobra.Command {
 		},
 	}
 	extractFlags(command, &options)
+	p.partialFlag(command)
 	return command
 }
 
@@ -122,38 +128,6 @@ func (o *outcome) findSkipped(ctx context.Context, s *session, c *config.Config)
 	return nil
 }
 
-func (p *program) loadCommand() *cobra.Command {
-	var options run.LoadOptions
-	command := &cobra.Command{
-		Use:   "load STREAM",
-		Short: "Send what a stream owes, without reading its source",
-		Args:  takes(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			ctx := command.Context()
-			if !slices.Contains([]run.Resend{"", run.ResendRejected, run.ResendAll}, options.Resend) {
-				return usagef("--resend takes rejected or all, not %q", options.Resend)
-			}
-			return p.withStreams(ctx, args, func(s *session, _ *config.Config) error {
-				queued, err := api.Call[api.OneLoad](ctx, s.Client, http.MethodPost, api.Path("/import/streams/%s/load", args[0]), options)
-				if err != nil {
-					return err
-				}
-				result, err := p.follow(ctx, s, []run.Run{queued.Load})
-				if err != nil {
-					return err
-				}
-				return p.conclude(ctx, s, result)
-			})
-		},
-	}
-	flags := command.Flags()
-	flags.StringArrayVar(&options.RecordIDs, "record", nil, "send the record with this `ID` again; may be repeated")
-	flags.StringVar((*string)(&options.Resend), "resend", "", "send the `rejected|all` records again")
-	flags.BoolVar(&options.MarkDelivered, "mark-delivered", false, "send nothing: the destination already has every record")
-	flags.BoolVar(&options.AllowDeletes, "allow-deletes", false, "let more than max_deletes leave the filter this once")
-	return command
-}
-
 // withStreams opens a session once the config is known to have the streams.
 func (p *program) withStreams(ctx context.Context, streams []string, work func(*session, *config.Config) error) error {
 	c, err := p.loadConfig()
@@ -173,7 +147,7 @@ func (p *program) conclude(ctx context.Context, s *session, result outcome) erro
 		}
 	})
 	s.settle(ctx)
-	if err == nil && !result.wentWell() {
+	if err == nil && !result.wentWell(p.allowPartial) {
 		return errReported
 	}
 	return err

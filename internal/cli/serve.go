@@ -32,7 +32,11 @@ func (p *program) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server, err := app.Serve(ctx, c, p.Adapters)
+	var server *app.Server
+	err = p.whenFree(ctx, func() (err error) {
+		server, err = app.Serve(ctx, c, p.Adapters)
+		return err
+	})
 	if err != nil {
 		return err
 	}

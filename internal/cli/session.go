@@ -60,7 +60,7 @@ type session struct {
 
 // withSession runs work in this process, or through the server that owns the state.
 func (p *program) withSession(ctx context.Context, c *config.Config, work func(*session) error) error {
-	return p.reach(c, func() error {
+	return p.reach(ctx, c, func() error {
 		opened, err := app.Open(ctx, c, p.Adapters)
 		if err != nil {
 			return err
@@ -72,20 +72,34 @@ func (p *program) withSession(ctx context.Context, c *config.Config, work func(*
 
 // reach calls own, which opens the state. If a server has it open, it calls
 // through instead.
-func (p *program) reach(c *config.Config, own func() error, through func(*api.Client) error) error {
-	for deadline := time.Now().Add(lockPatience); ; time.Sleep(lockPatience / 20) {
+func (p *program) reach(ctx context.Context, c *config.Config, own func() error, through func(*api.Client) error) error {
+	return p.whenFree(ctx, func() error {
 		err := own()
+		server := state.FindServer(c.State.Dir)
+		if !errors.Is(err, state.ErrInUse) || server.URL == "" {
+			return err
+		}
+		if isTerminal(p.Stderr) {
+			fmt.Fprintf(p.Stderr, "Working through the server at %s, with the config that it has loaded.\n", server.URL)
+		}
+		return through(api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey)))
+	})
+}
+
+// whenFree calls open again, for as long as --wait says, while another process has the state.
+func (p *program) whenFree(ctx context.Context, open func() error) error {
+	for deadline := time.Now().Add(p.wait); ; {
+		err := open()
 		if !errors.Is(err, state.ErrInUse) {
 			return err
 		}
-		if server := state.FindServer(c.State.Dir); server.URL != "" {
-			if isTerminal(p.Stderr) {
-				fmt.Fprintf(p.Stderr, "Working through the server at %s, with the config that it has loaded.\n", server.URL)
-			}
-			return through(api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey)))
-		}
 		if time.Now().After(deadline) {
-			return err
+			return fmt.Errorf("%w. It waited %s; --wait sets how long", err, p.wait)
+		}
+		select {
+		case <-time.After(lockPatience / 20):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }

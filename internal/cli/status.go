@@ -1,72 +1,85 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"net/url"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/api"
 )
 
-type status struct {
-	Datasets []run.Dataset `json:"datasets"`
-	Streams  []run.Stream  `json:"streams"`
-}
-
 func (p *program) statusCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "status",
-		Short: "Show each dataset and stream: last run, next run, owed, breaker",
-		Args:  takes(0),
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx := command.Context()
-			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) (err error) {
-				var found status
-				if found.Datasets, err = api.List(ctx, s.Client, "/import/datasets?page_size=1000", 0, func(page api.Datasets) []run.Dataset { return page.Datasets }); err != nil {
+	var sc scope
+	command := &cobra.Command{
+		Use:   "status [DATASET|STREAM...]",
+		Short: "Show each dataset and stream, and what needs attention",
+		RunE: func(command *cobra.Command, args []string) error {
+			sc.names = args
+			return p.look(command, &sc, func(ctx context.Context, s *session, query url.Values) error {
+				found, err := api.Call[standing.Survey](ctx, s.Client, http.MethodGet, "/import/status?"+query.Encode(), nil)
+				if err != nil {
 					return err
 				}
-				if found.Streams, err = api.List(ctx, s.Client, "/import/streams?page_size=1000", 0, func(page api.Streams) []run.Stream { return page.Streams }); err != nil {
-					return err
+				err = p.output(found, func(w io.Writer) { printStatus(w, found) })
+				if err == nil && (slices.ContainsFunc(found.Datasets, func(d run.Dataset) bool { return d.Is(run.Unreadable) }) ||
+					slices.ContainsFunc(found.Streams, func(s run.Stream) bool { return s.Is(run.Unreadable) })) {
+					return errReported
 				}
-				return p.output(found, found.print)
+				return err
 			})
 		},
 	}
+	sc.providerFlag(command)
+	return command
 }
 
-func (s status) print(w io.Writer) {
+func printStatus(w io.Writer, found standing.Survey) {
 	var notes []string
-	rows := [][]string{{"DATASET", "RECORDS", "LAST EXTRACT", "NEXT"}}
-	for _, d := range s.Datasets {
-		rows = append(rows, []string{d.ID, count(d.Records), lastRun(d.LastRun, d.ActiveRun), when(d.NextRunAt)})
-		if d.LastRun != nil && d.LastRun.Error != nil {
-			notes = append(notes, d.ID+": "+d.LastRun.Error.Message)
+	note := func(name string, a *run.Attention) {
+		notes = append(notes, fmt.Sprintf("%s needs attention since %s (%s): %s\n  %s", name, when(&a.Since), a.Reason, printable(a.Cause), a.Action))
+	}
+	ofDatasets := map[string]*run.Attention{}
+	rows := [][]string{{"DATASET", "RECORDS", "LAST EXTRACT", "NEXT", "STATE"}}
+	for _, d := range found.Datasets {
+		rows = append(rows, []string{d.ID, count(d.Records), lastRun(d.LastRun, d.ActiveRun), when(d.NextRunAt), judged("ok", d.Verdict)})
+		if ofDatasets[d.ID] = d.Attention; d.NeedsAttention {
+			note(d.ID, d.Attention)
 		}
 	}
 	table(w, rows)
 
-	rows = [][]string{{"STREAM", "STATE", "OWED", "AWAITING ACK", "LAST LOAD"}}
-	for _, stream := range s.Streams {
-		rows = append(rows, []string{stream.ID, stream.State(), count(stream.Owed), count(stream.AwaitingAck), lastRun(stream.LastRun, stream.ActiveRun)})
-		if stream.IsCircuitBroken {
-			notes = append(notes, fmt.Sprintf("%s: the circuit breaker has been set since %s: %s. Mend the destination, then run `waybill reset %[1]s`.",
-				stream.ID, when(stream.CircuitBrokenAt), stream.CircuitBrokenError.Message))
-		} else if stream.LastRun != nil && stream.LastRun.Error != nil {
-			notes = append(notes, stream.ID+": "+stream.LastRun.Error.Message)
+	rows = [][]string{{"STREAM", "STATE", "OWED", "AWAITING ACK", "REJECTED", "FAILING", "LAST LOAD"}}
+	for _, s := range found.Streams {
+		rows = append(rows, []string{s.ID, judged(s.State(), s.Verdict), count(s.Owed), count(s.AwaitingAck), count(s.Rejected), count(s.Failing), lastRun(s.LastRun, s.ActiveRun)})
+		if shared := ofDatasets[s.DatasetID]; s.NeedsAttention && (shared == nil || shared.Cause != s.Attention.Cause) {
+			note(s.ID, s.Attention)
 		}
-		notes = append(notes, stream.Notices...)
+		for _, notice := range s.Notices {
+			if !s.NeedsAttention || notice != s.Attention.Cause {
+				notes = append(notes, s.ID+": "+printable(notice))
+			}
+		}
 	}
 	fmt.Fprintln(w)
 	table(w, rows)
-	if len(notes) > 0 {
-		fmt.Fprintln(w)
-	}
 	for _, note := range notes {
-		fmt.Fprintln(w, printable(note))
+		fmt.Fprintf(w, "\n%s\n", note)
 	}
+}
+
+// judged says ok only of what needs no attention.
+func judged(loads string, v run.Verdict) string {
+	if loads == "ok" && v.NeedsAttention {
+		return "attention"
+	}
+	return loads
 }
 
 func lastRun(last, active *run.Run) string {

@@ -63,6 +63,9 @@ func (p *program) changeCommand(name, short string, change run.StreamChange) *co
 				return p.output(changed, func(w io.Writer) {
 					for _, stream := range changed.Streams {
 						fmt.Fprintf(w, "%s: %s, %s owed\n", stream.ID, stream.State(), count(stream.Owed))
+						if stream.NeedsAttention {
+							fmt.Fprintf(w, "  It still needs attention (%s): %s\n", stream.Attention.Reason, printable(stream.Attention.Cause))
+						}
 					}
 				})
 			})

@@ -12,6 +12,9 @@ type Verdict struct {
 	Attention      *Attention `json:"attention" doc:"The gravest thing that stands; null if nothing does"`
 }
 
+// Is reports whether the gravest thing that stands has that reason.
+func (v Verdict) Is(reason Reason) bool { return v.NeedsAttention && v.Attention.Reason == reason }
+
 // Attention is something that is wrong, and stays so until it is mended.
 type Attention struct {
 	Reason Reason    `json:"reason" enum:"unreadable,circuit_broken,held,load_failed,extract_failed,waiting,moved,stale,late,records_failed,ack_timeout,rows_failed"`
@@ -134,3 +137,6 @@ func (v *Values) UnmarshalJSON(data []byte) error {
 	}
 	return nil
 }
+
+// DeleteDelivered reports whether what was delivered of the record is its delete.
+func (r *Record) DeleteDelivered() bool { return r.Status == Delivered && (r.IsDeleted || r.Filtered) }

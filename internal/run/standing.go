@@ -88,6 +88,8 @@ const (
 	CodeNotFound       = "not_found"
 	CodeInvalidRequest = "invalid_request"
 	CodeAlreadyEnded   = "already_ended"
+	CodeNotDead        = "not_dead"
+	CodeUnderWay       = "under_way"
 )
 
 // DatasetTest is the result of trying a dataset's source.

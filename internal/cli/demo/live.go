@@ -94,8 +94,10 @@ func NewLive(ctx context.Context, listen string) (*Live, error) {
 	return l, nil
 }
 
-// Churn changes the data every second until the context ends.
-func (l *Live) Churn(ctx context.Context) error {
+// Churn changes the data every second until the context ends. It replaces a
+// dataset's file only while that is idle, since an extract refuses a file that
+// changes under it.
+func (l *Live) Churn(ctx context.Context, idle func(dataset string) bool) error {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
@@ -114,8 +116,13 @@ func (l *Live) Churn(ctx context.Context) error {
 		if rand.N(5) == 0 {
 			l.spoilEmail(row)
 		}
-		if err := l.save(); err != nil {
-			return err
+		for dataset, file := range map[string]*sheet{"customers": l.customers, "orders": l.orders} {
+			if !idle(dataset) {
+				continue
+			}
+			if err := file.save(l.dir); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (rd *Reader) trace(ctx context.Context, stream *setup.Stream, id string) (t
 	}
 
 	r := t.Record
-	if r.Status == run.Delivered && (r.IsDeleted || r.Filtered) {
+	if r.DeleteDelivered() {
 		r.Next = "Its delete was delivered. " + r.Next
 	}
 	if why != nil && r.Status == run.Owed {

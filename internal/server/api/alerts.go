@@ -2,11 +2,15 @@ package api
 
 import (
 	"context"
+	"maps"
 	"net/url"
+	"slices"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/waybill/waybill/internal/alerts"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
@@ -49,11 +53,14 @@ func showAlert(alert *config.Alert) Alert {
 type (
 	eventFilter struct {
 		Paging
+		OfProvider
+		During
 		Type string `query:"type"`
 	}
 	deliveryFilter struct {
 		Paging
-		Status  control.DeliveryStatus `query:"status" enum:"pending,delivered,dead"`
+		OfProvider
+		Status  control.DeliveryStatus `query:"status" enum:"pending,delivered,dead,dismissed"`
 		AlertID string                 `query:"alert_id"`
 		EventID string                 `query:"event_id"`
 	}
@@ -62,65 +69,43 @@ type (
 func (a *API) routeAlerts() {
 	route(a, op("GET /alerts", "list-alerts", "List alerts"), func(_ context.Context, p *Paging) (*many[Alerts], error) {
 		all := a.Engine.Config().Alerts
-		names, next := namesOn(p, all)
+		names, next := namesOn(p, slices.Sorted(maps.Keys(all)))
 		return list(p, Alerts{each(names, func(name string) Alert { return showAlert(all[name]) })}, next, nil)
 	})
 	route(a, op("GET /events", "list-events", "List events, newest first"), func(ctx context.Context, in *eventFilter) (*many[Events], error) {
-		events, next, err := stored(ctx, a, &in.Paging, func(tx *control.Tx, page control.Page) ([]*control.Event, bool) { return tx.Events(control.EventFilter{Type: in.Type}, page) },
-			func(e *control.Event) (alerts.Event, int64) { return e.Event, e.Seq })
-		return list(&in.Paging, Events{events}, next, err)
+		page, err := in.page()
+		if err != nil {
+			return nil, err
+		}
+		period, err := a.Desk(ctx).Period(in.Since, in.Until)
+		if err != nil {
+			return nil, err
+		}
+		events, next, err := a.Desk(ctx).For(in.ProviderID).Events(ctx, control.EventFilter{Type: in.Type, Period: period}, page)
+		return list(&in.Paging, Events{each(events, func(e *control.Event) alerts.Event { return e.Event })}, seqCursor(next), err)
 	})
 	route(a, op("GET /events/{id}", "get-event", "Get an event"), func(ctx context.Context, in *ByID) (*one[OneEvent], error) {
-		event, err := lookUp(ctx, a, "event", in.ID, (*control.Tx).Event)
-		return answer(OneEvent{event.Event}, err)
+		event, err := a.Desk(ctx).Event(ctx, in.ID)
+		if err != nil {
+			return nil, err
+		}
+		return answer(OneEvent{event.Event}, nil)
 	})
 	route(a, op("GET /deliveries", "list-deliveries", "List deliveries of events to alerts, newest first"), func(ctx context.Context, in *deliveryFilter) (*many[Deliveries], error) {
-		filter := control.DeliveryFilter{Status: in.Status, AlertID: in.AlertID, EventID: in.EventID}
-		deliveries, next, err := stored(ctx, a, &in.Paging,
-			func(tx *control.Tx, page control.Page) ([]*control.QueuedDelivery, bool) {
-				return tx.Deliveries(filter, page)
-			},
-			func(d *control.QueuedDelivery) (control.Delivery, int64) { return d.Delivery, d.Seq })
-		return list(&in.Paging, Deliveries{deliveries}, next, err)
-	})
-	route(a, op("GET /deliveries/{id}", "get-delivery", "Get a delivery with its attempts"), func(ctx context.Context, in *ByID) (*one[OneDelivery], error) {
-		delivery, err := lookUp(ctx, a, "delivery", in.ID, (*control.Tx).Delivery)
-		return answer(OneDelivery{delivery.Delivery}, err)
-	})
-	route(a, accepted(op("POST /deliveries/{id}/replay", "replay-delivery", "Start a delivery's schedule again")), func(ctx context.Context, in *ByID) (*one[OneDelivery], error) {
-		delivery, err := a.Engine.Replay(ctx, in.ID)
-		return answer(OneDelivery{delivery}, err)
-	})
-}
-
-// stored reads a page from the control store, and returns the next one's cursor.
-func stored[Row, Shown any](ctx context.Context, a *API, p *Paging, read func(*control.Tx, control.Page) ([]Row, bool), show func(Row) (Shown, int64)) (items []Shown, next string, err error) {
-	page, err := p.page()
-	if err != nil {
-		return nil, "", err
-	}
-	err = a.Control.View(ctx, func(tx *control.Tx) error {
-		rows, more := read(tx, page)
-		items = each(rows, func(row Row) Shown {
-			shown, seq := show(row)
-			if more {
-				next = seqCursor(seq)
-			}
-			return shown
-		})
-		return nil
-	})
-	return items, next, err
-}
-
-func lookUp[Row any](ctx context.Context, a *API, what, id string, read func(*control.Tx, string) *Row) (row Row, err error) {
-	err = a.Control.View(ctx, func(tx *control.Tx) error {
-		found := read(tx, id)
-		if found == nil {
-			return notFound(what, id)
+		page, err := in.page()
+		if err != nil {
+			return nil, err
 		}
-		row = *found
-		return nil
+		deliveries, next, err := a.Desk(ctx).For(in.ProviderID).Deliveries(ctx, control.DeliveryFilter{Status: in.Status, AlertID: in.AlertID, EventID: in.EventID}, page)
+		return list(&in.Paging, Deliveries{orEmpty(deliveries)}, seqCursor(next), err)
 	})
-	return row, err
+	ofDelivery := func(operation huma.Operation, do func(desk.Desk, context.Context, string) (control.Delivery, error)) {
+		route(a, operation, func(ctx context.Context, in *ByID) (*one[OneDelivery], error) {
+			delivery, err := do(a.Desk(ctx), ctx, in.ID)
+			return answer(OneDelivery{delivery}, err)
+		})
+	}
+	ofDelivery(op("GET /deliveries/{id}", "get-delivery", "Get a delivery with its attempts"), desk.Desk.Delivery)
+	ofDelivery(accepted(op("POST /deliveries/{id}/replay", "replay-delivery", "Start a delivery's schedule again")), desk.Desk.Replay)
+	ofDelivery(op("POST /deliveries/{id}/dismiss", "dismiss-delivery", "Give up a dead delivery"), desk.Desk.Dismiss)
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"encoding/base64"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -96,10 +95,10 @@ func seqCursor(seq int64) string {
 	return strconv.FormatInt(seq, 10)
 }
 
-// namesOn returns the page's names from a section of the config.
-func namesOn[T any](p *Paging, section map[string]T) (names []string, next string) {
-	names = slices.DeleteFunc(slices.Sorted(maps.Keys(section)), func(name string) bool { return name <= p.after })
-	if len(names) > p.PageSize {
+// namesOn returns the page's part of some sorted names.
+func namesOn(p *Paging, sorted []string) (names []string, next string) {
+	from, _ := slices.BinarySearch(sorted, p.after+"\x00")
+	if names = sorted[from:]; len(names) > p.PageSize {
 		return names[:p.PageSize], names[p.PageSize-1]
 	}
 	return names, ""

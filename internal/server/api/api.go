@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/keys"
 	"github.com/waybill/waybill/pipeline"
@@ -52,12 +53,16 @@ func New(options Options) *API {
 	a.routeResources()
 	a.routeRuns()
 	a.routeRecords()
+	a.routeFaults()
 	a.routeAcks()
 	a.routeAlerts()
 	a.routeHealth()
 	completeDocument(a.huma.OpenAPI())
 	return a
 }
+
+// Desk returns what a request may read and do.
+func (a *API) Desk(context.Context) desk.Desk { return desk.New(a.Engine, a.Control) }
 
 // ServeHTTP implements http.Handler.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -136,7 +141,10 @@ func route[In, Out any](a *API, op huma.Operation, handle func(context.Context, 
 		op.MaxBodyBytes = maxBody
 	}
 	// A misspelt filter would otherwise give the whole list.
-	_, op.RejectUnknownQueryParameters = any(new(In)).(interface{ page() (control.Page, error) })
+	switch any(new(In)).(type) {
+	case interface{ page() (control.Page, error) }, interface{ filters() }:
+		op.RejectUnknownQueryParameters = true
+	}
 	huma.Register(a.huma, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,7 +31,14 @@ func (a *API) Client() *Client {
 
 type inProcess struct{ http.Handler }
 
-func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+func (p inProcess) RoundTrip(r *http.Request) (_ *http.Response, err error) {
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is panicked with as it is.
+			err = errors.New("its answer broke off; the log says why")
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	recorder := httptest.NewRecorder()
 	served := r.Clone(r.Context())
 	if served.Body == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/run"
 )
 
 const (
@@ -19,6 +20,7 @@ func documentConfig() huma.Config {
 	config := huma.DefaultConfig("Waybill", "1")
 	config.CreateHooks, config.DocsPath, config.SchemasPath = nil, "", "" // No links in answers, and no page that loads from elsewhere.
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[run.Values](), reflect.TypeFor[map[string]any]())
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		keyScheme:    {Type: "apiKey", In: "header", Name: "X-API-KEY"},
 		bearerScheme: {Type: "http", Scheme: "bearer", Description: "The API key"},

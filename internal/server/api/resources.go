@@ -3,9 +3,12 @@ package api
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -46,6 +49,12 @@ type StreamPatch struct {
 	Stream run.StreamChange `json:"stream"`
 }
 
+type streamFilter struct {
+	Paging
+	OfProvider
+	DestinationID string `query:"destination_id"`
+}
+
 func notFound(what, id string) error {
 	return newError(http.StatusNotFound, "", fmt.Sprintf("there is no %s %q", what, id))
 }
@@ -59,20 +68,29 @@ func showDestination(d *config.Destination) run.Destination {
 }
 
 func (a *API) routeResources() {
-	route(a, op("GET /import/sources", "list-sources", "List sources"), func(_ context.Context, p *Paging) (*many[Sources], error) {
-		sources := a.Engine.Config().Sources
-		names, next := namesOn(p, sources)
-		return list(p, Sources{each(names, func(name string) run.Source { return showSource(sources[name]) })}, next, nil)
+	route(a, op("GET /import/status", "get-status", "How datasets and streams stand, all in one answer"), func(ctx context.Context, in *Named) (*one[standing.Survey], error) {
+		return answer(a.Desk(ctx).For(in.ProviderID).Survey(ctx, in.Names...))
 	})
-	route(a, op("GET /import/sources/{id}", "get-source", "Get a source"), func(_ context.Context, in *ByID) (*one[OneSource], error) {
-		if source := a.Engine.Config().Sources[in.ID]; source != nil {
-			return answer(OneSource{showSource(source)}, nil)
+
+	route(a, op("GET /import/sources", "list-sources", "List sources"), func(ctx context.Context, in *pagedOfProvider) (*many[Sources], error) {
+		d, sources := a.Desk(ctx).For(in.ProviderID), []run.Source{}
+		names, next := namesOn(&in.Paging, d.SourceNames())
+		for _, name := range names {
+			if source := d.SourceSetup(name); source != nil {
+				sources = append(sources, showSource(source.Source))
+			}
+		}
+		return list(&in.Paging, Sources{sources}, next, nil)
+	})
+	route(a, op("GET /import/sources/{id}", "get-source", "Get a source"), func(ctx context.Context, in *ByID) (*one[OneSource], error) {
+		if source := a.Desk(ctx).SourceSetup(in.ID); source != nil {
+			return answer(OneSource{showSource(source.Source)}, nil)
 		}
 		return nil, notFound("source", in.ID)
 	})
 	route(a, op("POST /import/sources/{id}/test-source", "test-source", "Connect to a source and check its datasets' columns"),
 		func(ctx context.Context, in *ByID) (*one[SourceTest], error) {
-			tests, err := a.Engine.TestSource(ctx, in.ID)
+			tests, err := a.Desk(ctx).TestSource(ctx, in.ID)
 			result := SourceTest{OK: true, Datasets: tests}
 			for _, test := range tests {
 				result.OK = result.OK && test.Error == nil
@@ -82,7 +100,7 @@ func (a *API) routeResources() {
 
 	route(a, op("GET /import/destinations", "list-destinations", "List destinations"), func(_ context.Context, p *Paging) (*many[Destinations], error) {
 		destinations := a.Engine.Config().Destinations
-		names, next := namesOn(p, destinations)
+		names, next := namesOn(p, slices.Sorted(maps.Keys(destinations)))
 		return list(p, Destinations{each(names, func(name string) run.Destination { return showDestination(destinations[name]) })}, next, nil)
 	})
 	route(a, op("GET /import/destinations/{id}", "get-destination", "Get a destination"), func(_ context.Context, in *ByID) (*one[OneDestination], error) {
@@ -92,23 +110,31 @@ func (a *API) routeResources() {
 		return nil, notFound("destination", in.ID)
 	})
 
-	route(a, op("GET /import/datasets", "list-datasets", "List datasets"), func(ctx context.Context, p *Paging) (*many[Datasets], error) {
-		names, next := namesOn(p, a.Engine.Config().Datasets)
-		datasets, err := a.Engine.Datasets(ctx, names...)
-		return list(p, Datasets{datasets}, next, err)
+	route(a, op("GET /import/datasets", "list-datasets", "List datasets"), func(ctx context.Context, in *pagedOfProvider) (*many[Datasets], error) {
+		names, next := namesOn(&in.Paging, a.Desk(ctx).For(in.ProviderID).DatasetNames())
+		datasets, err := a.Desk(ctx).Datasets(ctx, names...)
+		return list(&in.Paging, Datasets{datasets}, next, err)
 	})
 	route(a, op("GET /import/datasets/{id}", "get-dataset", "Get a dataset"), func(ctx context.Context, in *ByID) (*one[OneDataset], error) {
-		datasets, err := a.Engine.Datasets(ctx, in.ID)
+		datasets, err := a.Desk(ctx).Datasets(ctx, in.ID)
 		if err != nil {
 			return nil, err
 		}
 		return answer(OneDataset{datasets[0]}, nil)
 	})
 
-	route(a, op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, p *Paging) (*many[Streams], error) {
-		names, next := namesOn(p, a.Engine.Config().Streams)
-		streams, err := a.Engine.Streams(ctx, names...)
-		return list(p, Streams{streams}, next, err)
+	route(a, op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, in *streamFilter) (*many[Streams], error) {
+		d := a.Desk(ctx).For(in.ProviderID)
+		all := d.StreamNames()
+		if in.DestinationID != "" {
+			all = slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+				stream := d.StreamSetup(name)
+				return stream == nil || stream.Destination != in.DestinationID
+			})
+		}
+		names, next := namesOn(&in.Paging, all)
+		streams, err := a.Desk(ctx).Streams(ctx, names...)
+		return list(&in.Paging, Streams{streams}, next, err)
 	})
 	route(a, op("GET /import/streams/{id}", "get-stream", "Get a stream"), a.getStream)
 	route(a, op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, or pause or resume it"),
@@ -117,7 +143,7 @@ func (a *API) routeResources() {
 			Body StreamPatch
 		},
 		) (*one[OneStream], error) {
-			if err := a.Engine.ChangeStream(ctx, in.ID, in.Body.Stream); err != nil {
+			if err := a.Desk(ctx).ChangeStream(ctx, in.ID, in.Body.Stream); err != nil {
 				return nil, err
 			}
 			return a.getStream(ctx, &in.ByID)
@@ -125,7 +151,7 @@ func (a *API) routeResources() {
 }
 
 func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) {
-	streams, err := a.Engine.Streams(ctx, in.ID)
+	streams, err := a.Desk(ctx).Streams(ctx, in.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,9 @@ type (
 	Loads struct {
 		Loads []run.Run `json:"loads"`
 	}
+	Runs struct {
+		Runs []run.Run `json:"runs"`
+	}
 	Failures struct {
 		Errors []run.Failure `json:"errors"`
 	}
@@ -49,6 +52,8 @@ func (in *withBody[T]) body() (body T) {
 // RunFilter selects runs.
 type RunFilter struct {
 	Paging
+	Named
+	During
 	DatasetID string     `query:"dataset_id"`
 	StreamID  string     `query:"stream_id" doc:"For extracts, those of the stream's dataset"`
 	Status    run.Status `query:"status" enum:"queued,running,succeeded,partial,failed,cancelled,interrupted"`
@@ -68,7 +73,7 @@ type (
 func (a *API) routeRuns() {
 	route(a, accepted(op("POST /import/datasets/{id}/extract", "start-extract", "Queue an extract, and the loads that follow it")),
 		func(ctx context.Context, in *withBody[run.ExtractOptions]) (*one[OneExtract], error) {
-			queued, err := a.Engine.Extract(ctx, []string{in.ID}, in.body())
+			queued, err := a.Desk(ctx).Extract(ctx, []string{in.ID}, in.body())
 			if err != nil {
 				return nil, err
 			}
@@ -76,39 +81,52 @@ func (a *API) routeRuns() {
 		})
 	route(a, accepted(op("POST /import/extracts", "start-extracts", "Queue extracts of several datasets, in the order that their streams need")),
 		func(ctx context.Context, in *struct{ Body ExtractsRequest }) (*one[Extracts], error) {
-			queued, err := a.Engine.Extract(ctx, in.Body.DatasetIDs, in.Body.ExtractOptions)
+			queued, err := a.Desk(ctx).Extract(ctx, in.Body.DatasetIDs, in.Body.ExtractOptions)
 			return answer(Extracts{queued}, err)
 		})
 	route(a, accepted(op("POST /import/streams/{id}/load", "start-load", "Queue a load; 409 while the stream is broken, paused or disabled")),
 		func(ctx context.Context, in *withBody[run.LoadOptions]) (*one[OneLoad], error) {
-			queued, err := a.Engine.Load(ctx, in.ID, in.body())
+			queued, err := a.Desk(ctx).Load(ctx, in.ID, in.body())
 			return answer(OneLoad{queued}, err)
 		})
 
 	route(a, op("GET /import/extracts", "list-extracts", "List extracts, newest first"), func(ctx context.Context, in *RunFilter) (*many[Extracts], error) {
 		var ofStream string
-		if stream := a.Engine.Config().Streams[in.StreamID]; stream != nil {
+		if stream := a.Desk(ctx).StreamSetup(in.StreamID); stream != nil {
 			ofStream = stream.Dataset
 		} else if in.StreamID != "" {
 			return nil, notFound("stream", in.StreamID)
 		}
-		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Extract, Subject: in.DatasetID, Dataset: ofStream, Status: in.Status})
+		runs, next, err := a.runs(ctx, in, control.RunFilter{Kind: run.Extract, Subject: in.DatasetID, Dataset: ofStream})
 		return list(&in.Paging, Extracts{runs}, next, err)
 	})
 	route(a, op("GET /import/loads", "list-loads", "List loads, newest first"), func(ctx context.Context, in *RunFilter) (*many[Loads], error) {
-		runs, next, err := a.runs(ctx, &in.Paging, control.RunFilter{Kind: run.Load, Subject: in.StreamID, Dataset: in.DatasetID, Status: in.Status})
+		runs, next, err := a.runs(ctx, in, control.RunFilter{Kind: run.Load, Subject: in.StreamID, Dataset: in.DatasetID})
 		return list(&in.Paging, Loads{runs}, next, err)
+	})
+	route(a, op("GET /import/runs", "list-runs", "List extracts and loads together, newest first"), func(ctx context.Context, in *RunFilter) (*many[Runs], error) {
+		filter := control.RunFilter{Subject: in.StreamID, Dataset: in.DatasetID}
+		if in.StreamID != "" {
+			filter.Kind = run.Load
+		}
+		runs, next, err := a.runs(ctx, in, filter)
+		return list(&in.Paging, Runs{runs}, next, err)
 	})
 	routeRun(a, run.Extract, func(r run.Run) OneExtract { return OneExtract{r} })
 	routeRun(a, run.Load, func(r run.Run) OneLoad { return OneLoad{r} })
 }
 
-func (a *API) runs(ctx context.Context, p *Paging, filter control.RunFilter) ([]run.Run, string, error) {
-	page, err := p.page()
+func (a *API) runs(ctx context.Context, in *RunFilter, filter control.RunFilter) ([]run.Run, string, error) {
+	page, err := in.page()
 	if err != nil {
 		return nil, "", err
 	}
-	runs, next, err := a.Engine.Runs(ctx, filter, page)
+	d := a.Desk(ctx).For(in.ProviderID)
+	filter.Status, filter.Names = in.Status, in.Names
+	if filter.Period, err = d.Period(in.Since, in.Until); err != nil {
+		return nil, "", err
+	}
+	runs, next, err := d.Runs(ctx, filter, page)
 	return orEmpty(runs), seqCursor(next), err
 }
 
@@ -117,11 +135,11 @@ func routeRun[T any](a *API, kind run.Kind, wrap func(run.Run) T) {
 	name := string(kind)
 	path := "/import/" + name + "s/{id}"
 	route(a, op("GET "+path, "get-"+name, "Get one "+name), func(ctx context.Context, in *awaitRun) (*one[T], error) {
-		r, err := a.Engine.Run(ctx, run.Ref{Kind: kind, ID: in.ID}, time.Duration(in.Wait)*time.Second)
+		r, err := a.Desk(ctx).Run(ctx, run.Ref{Kind: kind, ID: in.ID}, time.Duration(in.Wait)*time.Second)
 		return answer(wrap(r), err)
 	})
 	route(a, op("POST "+path+"/cancel", "cancel-"+name, "Cancel one "+name+"; if it is running, it stops soon after"), func(ctx context.Context, in *ByID) (*one[T], error) {
-		r, err := a.Engine.Cancel(ctx, run.Ref{Kind: kind, ID: in.ID})
+		r, err := a.Desk(ctx).Cancel(ctx, run.Ref{Kind: kind, ID: in.ID})
 		return answer(wrap(r), err)
 	})
 	route(a, op("GET "+path+"/errors", "list-"+name+"-errors", "List the first 1,000 failures of one "+name), func(ctx context.Context, in *pagedByID) (*many[Failures], error) {
@@ -129,14 +147,7 @@ func routeRun[T any](a *API, kind run.Kind, wrap func(run.Run) T) {
 		if err != nil {
 			return nil, err
 		}
-		var failures []run.Failure
-		err = a.Control.View(ctx, func(tx *control.Tx) error {
-			if r := tx.Run(in.ID); r == nil || r.Kind != kind {
-				return notFound(name, in.ID)
-			}
-			failures = tx.Failures(in.ID)
-			return nil
-		})
+		failures, err := a.Desk(ctx).Failures(ctx, run.Ref{Kind: kind, ID: in.ID})
 		from := min(max(int(page.Before), 0), len(failures))
 		to, next := min(from+page.Size, len(failures)), ""
 		if to < len(failures) {

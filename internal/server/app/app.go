@@ -104,7 +104,7 @@ func (a *App) ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return a.State.Ping(ctx)
+	return errors.Join(a.State.Ping(ctx), a.State.Room())
 }
 
 // Close calls off whatever is under way, and releases the state.

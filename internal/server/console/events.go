@@ -25,7 +25,9 @@ func (c *console) events(r *http.Request) (page, error) {
 		Pager  pager
 	}{Type: r.FormValue("type"), Types: eventTypes}
 	var more bool
-	err := c.view(r.Context(), func(tx *control.Tx) { v.Events, more = tx.Events(control.EventFilter{Type: v.Type}, logPage(r, pageSize)) })
+	err := c.view(r.Context(), func(tx *control.Tx) {
+		v.Events, more = tx.Events(control.EventFilter{Type: v.Type}, logPage(r, pageSize))
+	})
 	if v.Pager = logPager(r, 0); more {
 		v.Pager = logPager(r, v.Events[len(v.Events)-1].Seq)
 	}

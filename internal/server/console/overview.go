@@ -131,7 +131,7 @@ func (c *console) overview(r *http.Request) (page, error) {
 	}))
 	err = c.view(r.Context(), func(tx *control.Tx) {
 		v.Chart = c.chart(tx, r, "")
-		for _, undelivered := range tx.Undelivered() {
+		for _, undelivered := range tx.Undelivered("") {
 			if undelivered.Status == control.Dead {
 				v.Dead += undelivered.Count
 			}

@@ -59,7 +59,7 @@ func BenchmarkOldRows(b *testing.B) {
 				{"dead", deliveries(DeliveryFilter{Status: Dead})},
 				{"delivered", deliveries(DeliveryFilter{Status: Delivered})},
 				{"of-event", deliveries(DeliveryFilter{EventID: "e5"})},
-				{"undelivered", func(tx *Tx) { tx.Undelivered() }},
+				{"undelivered", func(tx *Tx) { tx.Undelivered("") }},
 				{"throughput", func(tx *Tx) { tx.Throughput("", "", time.UnixMicro(299_000), time.Hour) }},
 				{"prune", func(tx *Tx) { tx.Prune(time.UnixMicro(0)) }},
 			} {

@@ -163,7 +163,7 @@ func TestListsArePagedAndFiltered(t *testing.T) {
 			p.equal("a run by such a name", tx.Run("\x00\xff") == nil, "true")
 			p.equal("events", idsOf(tx.Events(EventFilter{Type: "load.failed"}, Page{Size: 2, Before: 5})), "[4 3] true")
 			p.equal("dead letters", idsOf(tx.Deliveries(DeliveryFilter{Status: Dead, AlertID: "oncall"}, Page{Size: 9})), "[4 2] false")
-			p.equal("undelivered", tx.Undelivered(), "[{oncall dead 2}]")
+			p.equal("undelivered", tx.Undelivered(""), "[{oncall dead 2}]")
 			p.equal("throughput", tx.Throughput("", "", noon, 4*time.Minute), "[{0 30 0 0} {1 20 0 0}]")
 			p.equal("a stream's throughput", tx.Throughput("odd", "", noon, time.Hour), "[{0 30 0 0}]")
 		})

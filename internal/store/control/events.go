@@ -166,10 +166,10 @@ type DeliveryCount struct {
 	Count   int64
 }
 
-// Undelivered counts the pending and dead deliveries.
-func (t *Tx) Undelivered() []DeliveryCount {
+// Undelivered counts the pending and dead deliveries of a provider, or of all.
+func (t *Tx) Undelivered(provider string) []DeliveryCount {
 	return rows(t, func(c *DeliveryCount) []any { return []any{&c.AlertID, &c.Status, &c.Count} },
-		`SELECT alert, status, COUNT(*) FROM waybill_deliveries WHERE status IN ('pending', 'dead') GROUP BY alert, status`)
+		`SELECT alert, status, COUNT(*) FROM waybill_deliveries WHERE status IN ('pending', 'dead') AND ($1 = '' OR provider = $1) GROUP BY alert, status`, storable(provider))
 }
 
 // pruneRows bounds one Prune, so that it holds up other updates only briefly.
