@@ -58,6 +58,9 @@ type Unsent struct {
 	Failing  int64 `json:"failing" doc:"Those of the owed that cannot be mapped, are invalid, or failed when last sent"`
 }
 
+// Total counts both kinds.
+func (u Unsent) Total() int64 { return u.Rejected + u.Failing }
+
 // Census is how a stream's records stand.
 type Census struct {
 	Backlog

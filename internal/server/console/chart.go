@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
@@ -43,6 +44,8 @@ type chart struct {
 	Span              string
 	Tabs              []tab
 	Delivered, Failed int64
+	// Interrupted counts the loads that may have delivered more than they stored.
+	Interrupted int64
 	// Top and Bottom are the ends of the two scales.
 	Top, Bottom int64
 	Bars        []bar
@@ -60,23 +63,23 @@ type label struct{ X, Text string }
 
 // chart draws the loads of one stream, or of all. Unless a span is asked for,
 // it shows a day, or an hour if that is all there is.
-func (c *console) chart(tx *control.Tx, r *http.Request, stream string) chart {
+func (c *console) chart(r *http.Request, d desk.Desk, stream string) (chart, error) {
 	now := c.clock.Now().UTC()
 	asked := slices.IndexFunc(spans, func(s span) bool { return s.name == r.FormValue("span") })
 	s := spans[1]
 	if asked >= 0 {
 		s = spans[asked]
 	}
-	periods := tx.Throughput(stream, "", s.start(now), s.period)
+	periods, err := d.Throughput(r.Context(), stream, s.start(now), s.period)
 	if asked < 0 && len(periods) > 0 && periods[0].Period >= s.bars-2 {
 		s = spans[0]
-		periods = tx.Throughput(stream, "", s.start(now), s.period)
+		periods, err = d.Throughput(r.Context(), stream, s.start(now), s.period)
 	}
 	drawn := s.draw(now, periods)
 	for _, other := range spans {
 		drawn.Tabs = append(drawn.Tabs, tab{other.name, relink(r, "span", other.name), other == s})
 	}
-	return drawn
+	return drawn, err
 }
 
 // start makes the last bar the one that holds now.
@@ -86,6 +89,9 @@ func (s span) start(now time.Time) time.Time {
 
 func (s span) draw(now time.Time, periods []control.Throughput) chart {
 	c := chart{Span: s.words}
+	for _, p := range periods {
+		c.Interrupted += p.Interrupted
+	}
 	// A node whose clock is ahead may have ended a load in our future.
 	periods = slices.DeleteFunc(periods, func(p control.Throughput) bool { return p.Period >= s.bars || p.Loaded+p.Errored == 0 })
 	for _, p := range periods {

@@ -1,95 +1,76 @@
 package console
 
-import (
-	"cmp"
+import "github.com/waybill/waybill/internal/run"
 
-	"github.com/waybill/waybill/internal/run"
-)
+// A condition is the one thing most worth saying of a stream or dataset. That
+// it needs attention, and why, is the engine's verdict.
+type condition struct {
+	// place orders lists: the lower, the sooner someone should look.
+	place       int
+	Label, Tone string
+	// Attention is nil if there is no trouble.
+	*run.Attention
+}
 
-// severity orders lists: the lower, the sooner someone should look.
-type severity int
-
+// Places after those of the reasons for attention. What is merely under way
+// has that of what is well, so that healthy rows stay still.
 const (
-	broken severity = iota
-	failing
-	late
-	troubled
-	paused
+	paused = iota + 100
 	owing
-	working
 	unused
 	well
 	disabled
 )
 
-// A condition is the one thing most worth saying of a stream or dataset.
-type condition struct {
-	severity
-	Label, Tone string
-	// Why is empty if the label says it all.
-	Why string
-	// Run is the run to blame, if there is one.
-	Run *run.Run
+var reasons = map[run.Reason]string{
+	run.Unreadable: "Unreadable", run.CircuitBroken: "Broken", run.Held: "Held", run.LoadFailed: "Load failed", run.ExtractFailed: "Extract failed",
+	run.Waiting: "Waiting", run.Moved: "Moved", run.Stale: "Stale", run.Late: "Late",
+	run.RecordsFailed: "Records failed", run.AckTimeout: "Acks overdue", run.RowsFailed: "Rows failed",
 }
 
-func failed(r *run.Run) bool {
-	return r != nil && r.Error != nil && (r.Status == run.Failed || r.Status == run.Interrupted)
+func troubled(a *run.Attention) condition {
+	c := condition{a.Reason.Rank(), reasons[a.Reason], "warn", a}
+	if a.Reason.Stops() {
+		c.Tone = "bad"
+	}
+	return c
 }
-
-func partial(r *run.Run) bool { return r != nil && r.Status == run.Partial }
 
 func datasetCondition(d *run.Dataset) condition {
 	switch {
-	case failed(d.LastRun):
-		return condition{failing, "Extract failed", "bad", d.LastRun.Error.Message, d.LastRun}
-	case d.IsLate:
-		return condition{late, "Late", "warn", "Two scheduled times have passed since the last extract that committed.", nil}
-	case partial(d.LastRun):
-		return condition{troubled, "Rows failed", "warn", plural(d.LastRun.Errored, "row", "rows") + " failed in the last extract.", d.LastRun}
+	case d.NeedsAttention:
+		return troubled(d.Attention)
 	case d.ActiveRun != nil:
 		return activity(d.ActiveRun, "Extracting")
 	case d.LastSuccessAt == nil:
-		return condition{unused, "Not run yet", "idle", "", nil}
+		return condition{unused, "Not run yet", "idle", nil}
 	}
-	return condition{well, "Up to date", "good", "", nil}
+	return condition{well, "Up to date", "good", nil}
 }
 
-// streamCondition counts the dataset's troubles too: a stream that owes
-// nothing is still stale if its source cannot be read.
-func streamCondition(s *run.Stream, d *run.Dataset) condition {
-	source := datasetCondition(d)
+func streamCondition(s *run.Stream) condition {
 	switch {
+	case s.NeedsAttention:
+		return troubled(s.Attention)
 	case !s.IsEnabled:
-		return condition{disabled, "Disabled", "idle", "", nil}
-	case s.IsCircuitBroken:
-		return condition{broken, "Broken", "bad", cmp.Or(s.CircuitBrokenError, &run.Error{}).Message, nil}
+		return condition{disabled, "Disabled", "idle", nil}
 	case s.IsPaused:
-		return condition{paused, "Paused", "idle", "", nil}
-	case failed(s.LastRun):
-		return condition{failing, "Load failed", "bad", s.LastRun.Error.Message, s.LastRun}
-	case source.severity <= late:
-		return source
-	case s.IsWaiting:
-		return condition{troubled, "Waiting", "warn", "A stream that this one comes after has not loaded.", nil}
-	case partial(s.LastRun):
-		return condition{troubled, "Records failed", "warn", plural(s.LastRun.Errored, "record", "records") + " failed in the last load.", s.LastRun}
-	case source.severity == troubled:
-		return source
+		return condition{paused, "Paused", "idle", nil}
 	case s.ActiveRun != nil:
 		return activity(s.ActiveRun, "Loading")
 	case s.Owed > 0:
-		return condition{owing, "Owed", "info", "", nil}
+		return condition{owing, "Owed", "info", nil}
 	case s.AwaitingAck > 0:
-		return condition{owing, "Awaiting ack", "info", "", nil}
+		return condition{owing, "Awaiting ack", "info", nil}
 	case s.LastSuccessAt == nil:
-		return condition{unused, "Not run yet", "idle", "", nil}
+		return condition{unused, "Not run yet", "idle", nil}
 	}
-	return condition{well, "Up to date", "good", "", nil}
+	return condition{well, "Up to date", "good", nil}
 }
 
 func activity(r *run.Run, doing string) condition {
 	if r.Status == run.Queued {
-		return condition{working, "Queued", "info", "", nil}
+		return condition{well, "Queued", "info", nil}
 	}
-	return condition{working, doing, "busy", "", nil}
+	return condition{well, doing, "busy", nil}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 // Root is the path under which every page lives.
@@ -46,15 +46,17 @@ func (c *console) routes() http.Handler {
 	mux.HandleFunc("GET /console/assets/{file}", serveAsset)
 	mux.HandleFunc("GET /console/sign-in", c.signInPage)
 	mux.HandleFunc("POST /console/sign-in", c.signIn)
-	mux.Handle("POST /console/sign-out", c.signedIn(c.signOut))
+	mux.HandleFunc("POST /console/sign-out", c.signOut)
 
-	for pattern, build := range map[string]func(*http.Request) (page, error){
+	for pattern, build := range map[string]builder{
 		"{$}":                       c.overview,
 		"streams/{name}":            c.stream,
 		"streams/{name}/resend-all": c.confirmResend,
 		"datasets":                  c.datasets,
 		"datasets/{name}":           c.dataset,
 		"runs/{kind}/{id}":          c.run,
+		"runs":                      c.runs,
+		"errors":                    c.faults,
 		"records":                   c.records,
 		"events":                    c.events,
 		"events/{id}":               c.event,
@@ -63,22 +65,11 @@ func (c *console) routes() http.Handler {
 	} {
 		mux.Handle("GET "+Root+pattern, c.show(build))
 	}
-	for pattern, do := range map[string]action{
-		"streams/{name}/load":            c.load(""),
-		"streams/{name}/resend-rejected": c.load(run.ResendRejected),
-		"streams/{name}/resend-all":      c.load(run.ResendAll),
-		"streams/{name}/resend-record":   c.resendRecord,
-		"streams/{name}/pause":           c.change(run.StreamChange{IsPaused: new(true)}, "paused"),
-		"streams/{name}/resume":          c.change(run.StreamChange{IsPaused: new(false)}, "resumed"),
-		"streams/{name}/reset":           c.change(run.StreamChange{IsCircuitBroken: new(false)}, "reset"),
-		"datasets/{name}/run":            c.extract(run.ExtractOptions{}),
-		"datasets/{name}/run-full":       c.extract(run.ExtractOptions{Full: true}),
-		"runs/{kind}/{id}/cancel":        c.cancel,
-		"deliveries/{id}/replay":         c.replay,
-	} {
+	mux.Handle("GET "+Root+"errors.csv", c.signedIn(c.downloadFaults))
+	for pattern, do := range actions {
 		mux.Handle("POST "+Root+pattern, c.act(do))
 	}
-	mux.Handle(Root, c.show(func(*http.Request) (page, error) { return page{}, notFound("there is no such page") }))
+	mux.Handle(Root, c.show(func(*http.Request, desk.Desk) (page, error) { return page{}, notFound("there is no such page") }))
 	return mux
 }
 

@@ -3,34 +3,27 @@ package console
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
-var eventTypes = []string{
-	alerts.ExtractSucceeded, alerts.ExtractPartial, alerts.ExtractFailed, alerts.DatasetRecovered,
-	alerts.LoadSucceeded, alerts.LoadPartial, alerts.LoadFailed,
-	alerts.StreamCircuitBroken, alerts.StreamCircuitReset, alerts.StreamRecovered,
-	alerts.WebhookDelivered, alerts.WebhookFailed,
-}
+var eventTypes = slices.Sorted(slices.Values(append(config.EventTypes(), alerts.WebhookDelivered, alerts.WebhookFailed)))
 
-func (c *console) events(r *http.Request) (page, error) {
+func (c *console) events(r *http.Request, d desk.Desk) (page, error) {
 	v := struct {
-		Type   string
-		Types  []string
-		Events []*control.Event
-		Pager  pager
-	}{Type: r.FormValue("type"), Types: eventTypes}
-	var more bool
-	err := c.view(r.Context(), func(tx *control.Tx) {
-		v.Events, more = tx.Events(control.EventFilter{Type: v.Type}, logPage(r, pageSize))
-	})
-	if v.Pager = logPager(r, 0); more {
-		v.Pager = logPager(r, v.Events[len(v.Events)-1].Seq)
-	}
+		Type, Provider string
+		Types          []string
+		Events         []*control.Event
+		Pager          pager
+	}{Type: r.FormValue("type"), Provider: r.FormValue("provider"), Types: eventTypes}
+	events, next, err := d.Events(r.Context(), control.EventFilter{Type: v.Type}, logPage(r, pageSize))
+	v.Events, v.Pager = events, logPager(r, next)
 	return page{Template: "events", Title: "Events", Section: "events", Refresh: pace(false), View: v}, err
 }
 
@@ -38,21 +31,24 @@ type eventView struct {
 	*control.Event
 	Run        run.Ref
 	JSON       string
-	Deliveries []*control.QueuedDelivery
+	Deliveries []control.Delivery
 }
 
-func (c *console) event(r *http.Request) (page, error) {
-	var v eventView
-	id := r.PathValue("id")
-	err := c.view(r.Context(), func(tx *control.Tx) {
-		v.Event = tx.Event(id)
-		v.Deliveries, _ = tx.Deliveries(control.DeliveryFilter{EventID: id}, control.Page{Size: 1000}) // There is one for each alert.
-	})
-	if err != nil {
-		return page{}, err
+// pastRetention says why something that a link led to may be gone.
+func pastRetention(err error) error {
+	if isNotFound(err) {
+		return notFound("%v; it may be older than the config's retention", err)
 	}
-	if v.Event == nil {
-		return page{}, notFound("there is no event %q; it may be older than the config's retention", id)
+	return err
+}
+
+func (c *console) event(r *http.Request, d desk.Desk) (p page, err error) {
+	var v eventView
+	if v.Event, err = d.Event(r.Context(), r.PathValue("id")); err != nil {
+		return p, pastRetention(err)
+	}
+	if v.Deliveries, _, err = d.Deliveries(r.Context(), control.DeliveryFilter{EventID: v.ID}, control.Page{Size: 1000}); err != nil { // There is one for each alert.
+		return p, err
 	}
 	for _, r := range []json.RawMessage{v.Data.Extract, v.Data.Load} {
 		_ = json.Unmarshal(r, &v.Run) // An event need not be about a run.
@@ -66,41 +62,27 @@ func (c *console) event(r *http.Request) (page, error) {
 	return page{Template: "event", Title: v.Type, Section: "events", Refresh: pace(false), View: v}, err
 }
 
-func (c *console) deliveries(r *http.Request) (page, error) {
+func (c *console) deliveries(r *http.Request, d desk.Desk) (page, error) {
 	v := struct {
 		Status     string
 		HasAlerts  bool
 		Tabs       []tab
-		Deliveries []*control.QueuedDelivery
+		Deliveries []control.Delivery
 		Pager      pager
 	}{Status: r.FormValue("status"), HasAlerts: len(c.api.Engine.Config().Alerts) > 0}
-	v.Tabs = tabs(r, "status", v.Status, "", "All", "dead", "Dead", "pending", "Pending", "delivered", "Delivered")
-	var more bool
-	err := c.view(r.Context(), func(tx *control.Tx) {
-		v.Deliveries, more = tx.Deliveries(control.DeliveryFilter{Status: control.DeliveryStatus(v.Status)}, logPage(r, pageSize))
-	})
-	if v.Pager = logPager(r, 0); more {
-		v.Pager = logPager(r, v.Deliveries[len(v.Deliveries)-1].Seq)
-	}
+	v.Tabs = tabs(r, "status", v.Status, "", "All", "dead", "Dead", "pending", "Pending", "delivered", "Delivered", "dismissed", "Dismissed")
+	deliveries, next, err := d.Deliveries(r.Context(), control.DeliveryFilter{Status: control.DeliveryStatus(v.Status)}, logPage(r, pageSize))
+	v.Deliveries, v.Pager = deliveries, logPager(r, next)
 	return page{Template: "deliveries", Title: "Deliveries", Section: "deliveries", Refresh: pace(false), View: v}, err
 }
 
-func (c *console) delivery(r *http.Request) (page, error) {
+func (c *console) delivery(r *http.Request, d desk.Desk) (p page, err error) {
 	var v struct {
-		*control.QueuedDelivery
+		control.Delivery
 		Event *control.Event
 	}
-	id := r.PathValue("id")
-	err := c.view(r.Context(), func(tx *control.Tx) {
-		if v.QueuedDelivery = tx.Delivery(id); v.QueuedDelivery != nil {
-			v.Event = tx.Event(v.EventID)
-		}
-	})
-	if err != nil {
-		return page{}, err
+	if v.Delivery, err = d.Delivery(r.Context(), r.PathValue("id")); err == nil {
+		v.Event, err = d.Event(r.Context(), v.EventID)
 	}
-	if v.QueuedDelivery == nil {
-		return page{}, notFound("there is no delivery %q; it may be older than the config's retention", id)
-	}
-	return page{Template: "delivery", Title: "Delivery to " + v.AlertID, Section: "deliveries", Refresh: pace(v.Status == control.Pending), View: v}, nil
+	return page{Template: "delivery", Title: "Delivery to " + v.AlertID, Section: "deliveries", Refresh: pace(v.Status == control.Pending), View: v}, pastRetention(err)
 }

@@ -23,6 +23,7 @@ func (c *console) funcs() template.FuncMap {
 		"asset": assetLink, "link": link, "streamLink": streamLink, "datasetLink": datasetLink, "runLink": runLink, "recordLink": recordLink,
 		"count": count, "plural": plural, "capital": capital, "words": words, "excerpt": run.Excerpt, "join": strings.Join,
 		"tone": tone, "answer": answer, "fields": fields, "preview": preview,
+		"sections": func() []string { return sections }, "sectionLink": sectionLink, "buttons": withButtons, "counted": counted, "moved": moved,
 		"ticks": func(text string) []string { return strings.Split(text, "`") },
 		"odd":   func(i int) bool { return i%2 == 1 },
 		"stamp": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
@@ -39,6 +40,22 @@ func plural(n int64, one, many string) string {
 		return "1 " + one
 	}
 	return count(n) + " " + many
+}
+
+// A runCount is one of a run's counts. An interrupted run may have got further.
+type runCount struct {
+	N       int64
+	AtLeast bool
+}
+
+func counted(r run.Run, n int64) runCount { return runCount{n, r.Status == run.Interrupted} }
+
+// moved is the records that an extract changed, or that a load delivered.
+func moved(r run.Run) int64 {
+	if r.Kind == run.Load {
+		return r.Loaded
+	}
+	return r.Inserted + r.Updated + r.Deleted
 }
 
 func capital(text string) string {
@@ -61,7 +78,7 @@ func tone(status any) string {
 		return "good"
 	case "failed", "interrupted", "rejected", "dead", "circuit_broken":
 		return "bad"
-	case "partial":
+	case "partial", "stale", "late", "records_rejected", "acks_overdue":
 		return "warn"
 	case "running":
 		return "busy"

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
@@ -16,6 +17,7 @@ func link(path string, pairs ...string) string { return withQuery(path, url.Valu
 func relink(r *http.Request, pairs ...string) string {
 	query := r.URL.Query()
 	query.Del("done")
+	query.Del("run")
 	return withQuery(r.URL.EscapedPath(), query, pairs)
 }
 
@@ -30,6 +32,11 @@ func withQuery(path string, query url.Values, pairs []string) string {
 	}
 	return path + "?" + query.Encode()
 }
+
+// sections are the entries of the menu.
+var sections = []string{"overview", "datasets", "runs", "errors", "records", "events", "deliveries"}
+
+func sectionLink(section string) string { return Root + strings.TrimPrefix(section, "overview") }
 
 func streamLink(name string) string  { return Root + "streams/" + url.PathEscape(name) }
 func datasetLink(name string) string { return Root + "datasets/" + url.PathEscape(name) }

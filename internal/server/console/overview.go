@@ -2,63 +2,57 @@ package console
 
 import (
 	"cmp"
-	"context"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
 type datasetRow struct {
-	run.Dataset
+	*run.Dataset
 	Condition condition
 }
 
 type streamRow struct {
-	run.Stream
+	*run.Stream
 	Dataset   *run.Dataset
 	Condition condition
 }
 
-// datasetRows returns the named datasets, problems first.
-func (c *console) datasetRows(ctx context.Context, names ...string) ([]datasetRow, error) {
-	datasets, err := c.api.Engine.Datasets(ctx, names...)
+// CanLoad reports whether the engine would take a load now.
+func (s streamRow) CanLoad() bool { return s.IsEnabled && !s.IsPaused && !s.IsCircuitBroken }
+
+// datasetRows puts problems first.
+func datasetRows(datasets []run.Dataset) []datasetRow {
 	rows := make([]datasetRow, len(datasets))
-	for i, d := range datasets {
-		rows[i] = datasetRow{d, datasetCondition(&d)}
+	for i := range datasets {
+		rows[i] = datasetRow{&datasets[i], datasetCondition(&datasets[i])}
 	}
 	slices.SortFunc(rows, func(a, b datasetRow) int {
-		return cmp.Or(cmp.Compare(a.Condition.severity, b.Condition.severity), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Condition.place, b.Condition.place), cmp.Compare(a.ID, b.ID))
 	})
-	return rows, err
+	return rows
 }
 
-// streamRows returns the streams of some datasets, problems first.
-func (c *console) streamRows(ctx context.Context, datasets []datasetRow) ([]streamRow, error) {
-	var names []string
-	var owners []*run.Dataset
-	for i := range datasets {
-		for _, name := range datasets[i].StreamIDs {
-			names, owners = append(names, name), append(owners, &datasets[i].Dataset)
-		}
+// streamRows puts problems first.
+func streamRows(found standing.Survey) []streamRow {
+	datasets := make(map[string]*run.Dataset, len(found.Datasets))
+	for i := range found.Datasets {
+		datasets[found.Datasets[i].ID] = &found.Datasets[i]
 	}
-	streams, err := c.api.Engine.Streams(ctx, names...)
-	rows := make([]streamRow, len(streams))
-	for i, s := range streams {
-		rows[i] = streamRow{s, owners[i], streamCondition(&s, owners[i])}
+	rows := make([]streamRow, len(found.Streams))
+	for i := range found.Streams {
+		s := &found.Streams[i]
+		rows[i] = streamRow{s, datasets[s.DatasetID], streamCondition(s)}
 	}
-	// What is merely under way keeps its place, so that healthy rows stay still.
-	place := func(row streamRow) severity {
-		if row.Condition.severity == working {
-			return well
-		}
-		return row.Condition.severity
-	}
-	slices.SortFunc(rows, func(a, b streamRow) int { return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a.ID, b.ID)) })
-	return rows, err
+	slices.SortFunc(rows, func(a, b streamRow) int {
+		return cmp.Or(cmp.Compare(a.Condition.place, b.Condition.place), cmp.Compare(a.ID, b.ID))
+	})
+	return rows
 }
 
 // A tally counts the streams of one kind, and is the filter that shows them.
@@ -71,13 +65,19 @@ type tally struct {
 // kinds may overlap: a broken stream usually owes records too.
 var kinds = []struct {
 	name, label, tone, note string
-	has                     func(*streamRow) bool
+	has                     func(streamRow) bool
 }{
-	{"broken", "Broken", "bad", "streams stopped or failing", func(s *streamRow) bool { return s.Condition.severity <= failing }},
-	{"late", "Late", "warn", "streams behind schedule", func(s *streamRow) bool { return s.IsEnabled && s.Dataset.IsLate }},
-	{"owed", "Owed", "info", "streams with records to send", func(s *streamRow) bool { return s.IsEnabled && s.Owed > 0 }},
-	{"paused", "Paused", "idle", "streams held by an operator", func(s *streamRow) bool { return s.IsPaused }},
+	{"broken", "Broken", "bad", "streams stopped or failing", func(s streamRow) bool { return s.NeedsAttention && s.Attention.Reason.Stops() }},
+	{"errors", "Errors", "warn", "streams with failed records", func(s streamRow) bool { return s.IsEnabled && s.Rejected+s.Failing+s.Dataset.FailedRows > 0 }},
+	{"late", "Late", "warn", "streams late or stale", func(s streamRow) bool {
+		return s.IsEnabled && (s.Dataset.IsLate || s.Dataset.IsStale || s.Dataset.Is(run.Late))
+	}},
+	{"owed", "Owed", "info", "streams with records to send", func(s streamRow) bool { return s.IsEnabled && s.Owed > 0 }},
+	{"paused", "Paused", "idle", "streams held by an operator", func(s streamRow) bool { return s.IsPaused }},
 }
+
+// orphansShown bounds the datasets without a stream that the overview names.
+const orphansShown = 5
 
 type overviewView struct {
 	Total, Troubled, Owed, Dead int64
@@ -86,73 +86,84 @@ type overviewView struct {
 	NoRuns  bool
 	Tallies []tally
 	// Orphans are datasets in trouble that have no stream to show it.
-	Orphans     []datasetRow
-	Chart       chart
-	Query, Show string
-	Streams     []streamRow
-	Pager       pager
+	Orphans               []datasetRow
+	MoreOrphans           int64
+	Chart                 chart
+	Query, Show, Provider string
+	Streams               []streamRow
+	Pager                 pager
 }
 
-func (c *console) overview(r *http.Request) (page, error) {
-	datasets, err := c.datasetRows(r.Context(), slices.Sorted(maps.Keys(c.api.Engine.Config().Datasets))...)
+func (c *console) overview(r *http.Request, d desk.Desk) (page, error) {
+	found, err := d.Survey(r.Context())
 	if err != nil {
 		return page{}, err
 	}
-	streams, err := c.streamRows(r.Context(), datasets)
-	if err != nil {
-		return page{}, err
-	}
-	v := overviewView{Total: int64(len(streams)), NoRuns: true, Query: r.FormValue("q"), Show: r.FormValue("show")}
-	for _, d := range datasets {
-		v.NoRuns = v.NoRuns && d.LastRun == nil
-		if len(d.StreamIDs) == 0 && d.Condition.severity <= troubled {
-			v.Orphans = append(v.Orphans, d)
-		}
-	}
+	streams := streamRows(found)
+	v := overviewView{Total: int64(len(streams)), NoRuns: true, Query: r.FormValue("q"), Show: r.FormValue("show"), Provider: r.FormValue("provider")}
+	shownIn := map[string]bool{}
 	for _, s := range streams {
 		if s.IsEnabled {
-			v.Owed += s.Owed
+			v.Owed, shownIn[s.DatasetID] = v.Owed+s.Owed, true
 		}
-		if s.Condition.severity <= troubled {
+		if s.NeedsAttention {
 			v.Troubled, v.Tone = v.Troubled+1, cmp.Or(v.Tone, s.Condition.Tone)
 		}
 	}
-	shown := streams
+	for _, row := range datasetRows(found.Datasets) {
+		v.NoRuns = v.NoRuns && row.LastRun == nil
+		switch {
+		case !row.NeedsAttention || shownIn[row.ID]:
+		case len(v.Orphans) < orphansShown:
+			v.Orphans = append(v.Orphans, row)
+		default:
+			v.MoreOrphans++
+		}
+	}
+	shown := func(streamRow) bool { return true }
 	for _, kind := range kinds {
-		members := slices.DeleteFunc(slices.Clone(streams), func(s streamRow) bool { return !kind.has(&s) })
-		t := tally{tab{kind.label, relink(r, "show", kind.name, "page", ""), v.Show == kind.name}, kind.tone, kind.note, int64(len(members))}
+		t := tally{tab: tab{kind.label, relink(r, "show", kind.name, "page", ""), v.Show == kind.name}, Tone: kind.tone, Note: kind.note}
+		for _, s := range streams {
+			if kind.has(s) {
+				t.Count++
+			}
+		}
 		if t.Current {
-			shown, t.Link = members, relink(r, "show", "", "page", "")
+			shown, t.Link = kind.has, relink(r, "show", "", "page", "")
 		}
 		v.Tallies = append(v.Tallies, t)
 	}
-	v.Streams, v.Pager = cut(r, slices.DeleteFunc(slices.Clone(shown), func(s streamRow) bool {
-		return !matches(v.Query, s.ID, s.DatasetID, s.DestinationID, s.ProviderID)
+	v.Streams, v.Pager = cut(r, slices.DeleteFunc(streams, func(s streamRow) bool {
+		return !shown(s) || !matches(v.Query, s.ID, s.DatasetID, s.DestinationID, s.ProviderID)
 	}))
-	err = c.view(r.Context(), func(tx *control.Tx) {
-		v.Chart = c.chart(tx, r, "")
-		for _, undelivered := range tx.Undelivered("") {
-			if undelivered.Status == control.Dead {
-				v.Dead += undelivered.Count
-			}
+	if v.Chart, err = c.chart(r, d, ""); err != nil {
+		return page{}, err
+	}
+	undelivered, err := d.Undelivered(r.Context())
+	for _, count := range undelivered {
+		if count.Status == control.Dead {
+			v.Dead += count.Count
 		}
-	})
+	}
 	return page{Template: "overview", Title: "Overview", Section: "overview", Refresh: pace(false), View: v}, err
 }
 
 // matches reports whether each word of a query is in one of the names.
 func matches(query string, names ...string) bool {
+	if query == "" {
+		return true
+	}
 	text := strings.ToLower(strings.Join(names, " "))
 	return !slices.ContainsFunc(strings.Fields(strings.ToLower(query)), func(word string) bool { return !strings.Contains(text, word) })
 }
 
-func (c *console) datasets(r *http.Request) (page, error) {
-	rows, err := c.datasetRows(r.Context(), slices.Sorted(maps.Keys(c.api.Engine.Config().Datasets))...)
+func (c *console) datasets(r *http.Request, d desk.Desk) (page, error) {
+	datasets, err := d.Datasets(r.Context(), d.DatasetNames()...)
 	v := struct {
-		Query    string
-		Datasets []datasetRow
-		Pager    pager
-	}{Query: r.FormValue("q")}
-	v.Datasets, v.Pager = cut(r, slices.DeleteFunc(rows, func(d datasetRow) bool { return !matches(v.Query, d.ID, d.SourceID, d.ProviderID) }))
+		Query, Provider string
+		Datasets        []datasetRow
+		Pager           pager
+	}{Query: r.FormValue("q"), Provider: r.FormValue("provider")}
+	v.Datasets, v.Pager = cut(r, slices.DeleteFunc(datasetRows(datasets), func(d datasetRow) bool { return !matches(v.Query, d.ID, d.SourceID, d.ProviderID) }))
 	return page{Template: "datasets", Title: "Datasets", Section: "datasets", Refresh: pace(false), View: v}, err
 }

@@ -2,7 +2,7 @@ package console
 
 import (
 	"bytes"
-	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"embed"
 	"errors"
@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 //go:embed assets templates
@@ -32,9 +32,13 @@ type page struct {
 	// Refresh is how often the script fetches the page again; 0 is never.
 	Refresh time.Duration
 	// Token is empty for someone who is not signed in.
-	Token  string
+	Token string
+	// ID tells the buttons of this page from those of any other.
+	ID     string
 	Notice string
-	View   any
+	// Provider is the one that lists are narrowed to, and Everyone leads back to all.
+	Provider, Everyone string
+	View               any
 }
 
 // pace is how often to refresh a page, by whether a run on it is under way.
@@ -66,21 +70,25 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("file"))
 }
 
+// A builder makes a page of what is at a desk.
+type builder func(*http.Request, desk.Desk) (page, error)
+
 // show serves a page to those who are signed in.
-func (c *console) show(build func(*http.Request) (page, error)) http.Handler {
+func (c *console) show(build builder) http.Handler {
 	return c.signedIn(func(w http.ResponseWriter, r *http.Request, v visitor) {
-		p, err := build(r)
+		p, err := build(r, v.desk)
 		if err != nil {
 			c.fail(w, r, v.token, err)
 			return
 		}
-		p.Token, p.Notice = v.token, notices[r.FormValue("done")]
+		p.Token, p.Notice, p.Provider, p.Everyone = v.token, notice(r, v.desk), r.FormValue("provider"), relink(r, "provider", "", "page", "", "before", "", "after", "")
 		c.render(w, http.StatusOK, p)
 	})
 }
 
 func (c *console) render(w http.ResponseWriter, status int, p page) {
 	var body bytes.Buffer
+	p.ID = rand.Text()
 	if err := c.templates[p.Template].Execute(&body, p); err != nil {
 		slog.Error("a console page could not be drawn", "page", p.Template, "error", err)
 		http.Error(w, "Waybill met a bug. The log has the details; please report it.", http.StatusInternalServerError)
@@ -95,6 +103,11 @@ func notFound(format string, args ...any) error {
 	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf(format, args...)}
 }
 
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*run.Refusal](err)
+	return refused
+}
+
 func isNotFound(err error) bool {
 	refusal, ok := errors.AsType[*run.Refusal](err)
 	return ok && refusal.Code == run.CodeNotFound
@@ -102,9 +115,9 @@ func isNotFound(err error) bool {
 
 func (c *console) fail(w http.ResponseWriter, r *http.Request, token string, err error) {
 	status, message := http.StatusInternalServerError, c.api.Engine.Config().Redact(err.Error())
-	if _, refused := errors.AsType[*run.Refusal](err); isNotFound(err) {
+	if isNotFound(err) {
 		status = http.StatusNotFound
-	} else if refused {
+	} else if isRefusal(err) {
 		status = http.StatusConflict
 	} else if r.Context().Err() == nil {
 		slog.Error("a console request failed", "route", r.Pattern, "error", message)
@@ -122,11 +135,15 @@ func (c *console) refuse(w http.ResponseWriter, r *http.Request, token string, s
 	}
 	back := Root
 	if r.Method == http.MethodPost {
-		back = ownPage(path.Dir(r.URL.Path)) // An action's path is that of its page, and a verb.
+		back = pageOf(r)
 	}
 	c.render(w, status, page{Template: "problem", Title: title, Token: token, View: struct{ Message, Back string }{message, back}})
 }
 
-func (c *console) view(ctx context.Context, read func(*control.Tx)) error {
-	return c.api.Control.View(ctx, func(tx *control.Tx) error { read(tx); return nil })
+// pageOf returns the page that an action belongs to: its path is that page's, and a verb.
+func pageOf(r *http.Request) string {
+	if id := r.URL.Query().Get("id"); id != "" {
+		return recordLink(r.PathValue("name"), id)
+	}
+	return ownPage(path.Dir(r.URL.EscapedPath()))
 }

@@ -2,46 +2,56 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
 const (
-	runsShown = 15
-	// runsGrouped bounds the runs whose failures one page reads.
-	runsGrouped   = 5
+	runsShown     = 15
 	messagesShown = 5
 	placesShown   = 8
+	// A live page groups so many failures, or those that it finds in so long.
+	faultsGrouped = 1000
+	faultPatience = 2 * time.Second
 )
 
-// history is a page of a stream's or dataset's runs, and what failed in them.
+// history is a page of a stream's or dataset's runs, and the failures that stand.
 type history struct {
 	Runs     []run.Run
 	RunPager pager
-	Causes   []cause
+	// Causes are of Grouped of the Standing failures. Errors leads to them all.
+	Causes            []cause
+	Standing, Grouped int64
+	Errors            search
 }
 
-func (c *console) history(r *http.Request, kind run.Kind, subject string) (history, error) {
-	runs, next, err := c.api.Engine.Runs(r.Context(), control.RunFilter{Kind: kind, Subject: subject}, logPage(r, runsShown))
-	if err != nil {
-		return history{}, err
+func historyOf(r *http.Request, d desk.Desk, kind run.Kind, subject string, standing int64) (history, error) {
+	runs, next, err := d.Runs(r.Context(), control.RunFilter{Kind: kind, Subject: subject}, logPage(r, runsShown))
+	h := history{Runs: runs, RunPager: logPager(r, next), Standing: standing, Errors: search{Name: subject}}
+	if err != nil || standing == 0 {
+		return h, err
 	}
-	var failures []run.Failure
-	err = c.view(r.Context(), func(tx *control.Tx) {
-		unwell := slices.DeleteFunc(slices.Clone(runs), func(r run.Run) bool { return r.Status == run.Succeeded || !r.Status.Ended() })
-		for _, r := range unwell[:min(len(unwell), runsGrouped)] {
-			failures = append(failures, tx.Failures(r.ID)...)
+	ctx, stop := context.WithTimeout(r.Context(), faultPatience)
+	defer stop()
+	var faults []run.Fault
+	// The page says how many it shows; the errors page says why it could not show more.
+	_ = d.Faults(ctx, []string{subject}, control.Period{}, func(f run.Fault) error {
+		if len(faults) == faultsGrouped || kind == run.Extract && f.Kind == run.Load {
+			return context.Canceled
 		}
+		f.Values = ""
+		faults = append(faults, f)
+		return nil
 	})
-	h := history{Runs: runs, RunPager: logPager(r, next)}
-	if len(runs) > 0 {
-		h.Causes = groupByCause(failures, runs[0].StreamID)
-	}
-	return h, err
+	h.Causes, h.Grouped = groupByCause(faults), int64(len(faults))
+	return h, nil
 }
 
 // A cause is the failures that share a code and an HTTP status.
@@ -77,9 +87,8 @@ func placeOf(f run.Failure, stream string) place {
 	return place{}
 }
 
-// groupByCause puts the commonest first. A place that failed the same way in
-// several runs counts once.
-func groupByCause(failures []run.Failure, stream string) []cause {
+// groupByCause puts the commonest first.
+func groupByCause(faults []run.Fault) []cause {
 	type causeKey struct {
 		code   string
 		status int
@@ -89,13 +98,9 @@ func groupByCause(failures []run.Failure, stream string) []cause {
 		text string
 	}
 	var causes []cause
-	index, messages, seen := map[causeKey]int{}, map[messageKey]*message{}, map[messageKey]bool{}
-	for _, f := range failures {
-		key, at := causeKey{f.Code, f.Status}, placeOf(f, stream)
-		if at.Name != "" && seen[messageKey{key, at.Name}] {
-			continue
-		}
-		seen[messageKey{key, at.Name}] = true
+	index, messages := map[causeKey]int{}, map[messageKey]*message{}
+	for _, f := range faults {
+		key, at := causeKey{f.Code, f.Status}, placeOf(f.Failure, f.StreamID)
 		if _, ok := index[key]; !ok {
 			index[key], causes = len(causes), append(causes, cause{Code: f.Code, Status: f.Status})
 		}
@@ -138,25 +143,52 @@ type runView struct {
 	Kept     int64
 	Failures []failureRow
 	Pager    pager
+	// Stopping is true if Cancel was pressed, and the run has yet to end.
+	Stopping bool
+	// Of a load that was stopped: how its Stream stands, and the load that goes on.
+	Stream *run.Stream
+	Next   *run.Run
 }
 
-func (c *console) run(r *http.Request) (p page, err error) {
-	var v runView
-	if v.Run, err = c.api.Engine.Run(r.Context(), runRef(r), 0); err != nil {
-		return p, err
+// whatGoesOn fills in what a load that was stopped leaves.
+func (v *runView) whatGoesOn(ctx context.Context, d desk.Desk) error {
+	streams, err := d.Streams(ctx, v.Run.StreamID)
+	if isNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	var failures []run.Failure
-	err = c.view(r.Context(), func(tx *control.Tx) { failures = tx.Failures(v.Run.ID) })
-	v.Causes, v.Kept = groupByCause(failures, v.Run.StreamID), int64(len(failures))
+	latest, _, err := d.Runs(ctx, control.RunFilter{Kind: run.Load, Subject: v.Run.StreamID}, control.Page{Size: runsShown})
+	if i := slices.IndexFunc(latest, func(r run.Run) bool { return r.ID != v.Run.ID && !r.Status.Ended() }); i >= 0 {
+		v.Next = &latest[i]
+	}
+	v.Stream = &streams[0]
+	return err
+}
+
+func (c *console) run(r *http.Request, d desk.Desk) (p page, err error) {
+	var v runView
+	if v.Run, err = d.Run(r.Context(), runRef(r), 0); err != nil {
+		return p, pastRetention(err)
+	}
+	v.Stopping = !v.Run.Status.Ended() && r.FormValue("done") == "cancel"
+	if v.Run.Kind == run.Load && (v.Stopping || v.Run.Status == run.Cancelled) {
+		if err := v.whatGoesOn(r.Context(), d); err != nil {
+			return p, err
+		}
+	}
+	failures, err := d.Failures(r.Context(), runRef(r))
+	faults := make([]run.Fault, len(failures))
+	for i, f := range failures {
+		faults[i] = run.Fault{StreamID: v.Run.StreamID, Failure: f}
+	}
+	v.Causes, v.Kept = groupByCause(faults), int64(len(failures))
 	failures, v.Pager = cut(r, failures)
 	for _, f := range failures {
 		v.Failures = append(v.Failures, failureRow{f, placeOf(f, v.Run.StreamID)})
 	}
-	p = page{Template: "run", Title: words(v.Run.Kind) + " of " + v.Run.Subject(), Section: "overview", View: v}
-	if v.Run.Kind == run.Extract {
-		p.Section = "datasets"
-	}
-	if !v.Run.Status.Ended() {
+	p = page{Template: "run", Title: words(v.Run.Kind) + " of " + v.Run.Subject(), Section: "runs", View: v}
+	if !v.Run.Status.Ended() || v.Next != nil {
 		p.Refresh = pace(true)
 	}
 	return p, err

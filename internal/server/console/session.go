@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 const sessionLife = 12 * time.Hour
@@ -62,6 +64,8 @@ type visitor struct {
 	signer
 	// token must come with each of the session's forms.
 	token string
+	// desk is all that they read and do.
+	desk desk.Desk
 }
 
 // signedIn sends strangers to sign in, and checks the token of a POST.
@@ -75,15 +79,17 @@ func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor
 		cookie, err := r.Cookie(s.cookieName())
 		if err != nil || !s.accepts(cookie.Value, c.clock.Now()) {
 			signIn := Root + "sign-in"
-			if r.Method == http.MethodGet && r.URL.RequestURI() != Root {
+			if r.Method == http.MethodPost {
+				signIn = link(signIn, "next", pageOf(r), "dropped", "1")
+			} else if r.URL.RequestURI() != Root {
 				signIn = link(signIn, "next", r.URL.RequestURI())
 			}
 			http.Redirect(w, r, signIn, http.StatusSeeOther)
 			return
 		}
-		v := visitor{s, s.sum("form", cookie.Value)}
+		v := visitor{s, s.sum("form", cookie.Value), c.api.Desk(r.Context()).For(strings.TrimSpace(r.URL.Query().Get("provider")))}
 		if r.Method == http.MethodPost && !hmac.Equal([]byte(r.PostFormValue("token")), []byte(v.token)) {
-			c.refuse(w, r, v.token, http.StatusForbidden, "this page is from another session; go back, reload it and try again")
+			c.refuse(w, r, v.token, http.StatusForbidden, "nothing was done, because this page is from another session; go back and try again")
 			return
 		}
 		next(w, r, v)
@@ -93,10 +99,12 @@ func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor
 type signInView struct {
 	Next    string
 	Refused bool
+	// Dropped is true if a button was pressed after the session had ended.
+	Dropped bool
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
-	c.render(w, http.StatusOK, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: ownPage(r.FormValue("next"))}})
+	c.render(w, http.StatusOK, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: ownPage(r.FormValue("next")), Dropped: r.FormValue("dropped") != ""}})
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
@@ -117,8 +125,15 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, next, http.StatusSeeOther)
 }
 
-func (c *console) signOut(w http.ResponseWriter, r *http.Request, v visitor) {
-	v.setCookie(w, r, "", -1)
+// signOut needs no token, so that it works from a page of an earlier session.
+// Other sites' forms never get here.
+func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
+	s, err := c.signer()
+	if err != nil {
+		c.fail(w, r, "", err)
+		return
+	}
+	s.setCookie(w, r, "", -1)
 	http.Redirect(w, r, Root+"sign-in", http.StatusSeeOther)
 }
 

@@ -3,10 +3,11 @@ package console
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
-	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 type streamView struct {
@@ -17,38 +18,35 @@ type streamView struct {
 	Chart                   chart
 }
 
-// CanLoad reports whether the engine would take a load now.
-func (s streamRow) CanLoad() bool { return s.IsEnabled && !s.IsPaused && !s.IsCircuitBroken }
-
-func (c *console) streamRow(ctx context.Context, name string) (streamRow, error) {
-	streams, err := c.api.Engine.Streams(ctx, name)
+func oneStream(ctx context.Context, d desk.Desk, name string) (streamRow, error) {
+	streams, err := d.Streams(ctx, name)
 	if err != nil {
 		return streamRow{}, err
 	}
-	datasets, err := c.api.Engine.Datasets(ctx, streams[0].DatasetID)
+	datasets, err := d.Datasets(ctx, streams[0].DatasetID)
 	if err != nil {
 		return streamRow{}, err
 	}
-	return streamRow{streams[0], &datasets[0], streamCondition(&streams[0], &datasets[0])}, nil
+	return streamRow{&streams[0], &datasets[0], streamCondition(&streams[0])}, nil
 }
 
-func (c *console) stream(r *http.Request) (p page, err error) {
+func (c *console) stream(r *http.Request, d desk.Desk) (p page, err error) {
 	var v streamView
-	if v.streamRow, err = c.streamRow(r.Context(), r.PathValue("name")); err != nil {
+	if v.streamRow, err = oneStream(r.Context(), d, r.PathValue("name")); err != nil {
 		return p, err
 	}
-	if v.history, err = c.history(r, run.Load, v.ID); err != nil {
+	if v.history, err = historyOf(r, d, run.Load, v.ID, v.Rejected+v.Failing+v.Dataset.FailedRows); err != nil {
 		return p, err
 	}
-	if d := c.api.Engine.Config().Destinations[v.DestinationID]; d != nil {
-		v.DestinationType, v.Target = string(d.Type), d.Target()
+	if stream := d.StreamSetup(v.ID); stream != nil {
+		v.DestinationType, v.Target = string(stream.To.Type), stream.To.Target()
 	}
-	err = c.view(r.Context(), func(tx *control.Tx) { v.Chart = c.chart(tx, r, v.ID) })
+	v.Chart, err = c.chart(r, d, v.ID)
 	return page{Template: "stream", Title: v.ID, Section: "overview", Refresh: pace(v.ActiveRun != nil), View: v}, err
 }
 
-func (c *console) confirmResend(r *http.Request) (page, error) {
-	row, err := c.streamRow(r.Context(), r.PathValue("name"))
+func (c *console) confirmResend(r *http.Request, d desk.Desk) (page, error) {
+	row, err := oneStream(r.Context(), d, r.PathValue("name"))
 	return page{Template: "resend-all", Title: "Resend every record?", Section: "overview", View: row}, err
 }
 
@@ -60,17 +58,22 @@ type datasetView struct {
 	Pager   pager
 }
 
-func (c *console) dataset(r *http.Request) (p page, err error) {
-	rows, err := c.datasetRows(r.Context(), r.PathValue("name"))
+func (c *console) dataset(r *http.Request, d desk.Desk) (p page, err error) {
+	name := r.PathValue("name")
+	datasets, err := d.Datasets(r.Context(), name)
 	if err != nil {
 		return p, err
 	}
-	streams, err := c.streamRows(r.Context(), rows)
+	found, err := d.Survey(r.Context(), name)
 	if err != nil {
 		return p, err
 	}
-	v := datasetView{datasetRow: rows[0], Config: c.api.Engine.Config().Datasets[rows[0].ID]}
-	v.Streams, v.Pager = cut(r, streams)
-	v.history, err = c.history(r, run.Extract, v.ID)
-	return page{Template: "dataset", Title: v.ID, Section: "datasets", Refresh: pace(v.ActiveRun != nil), View: v}, err
+	v := datasetView{datasetRow: datasetRows(datasets)[0]}
+	if dataset := d.DatasetSetup(name); dataset != nil {
+		v.Config = dataset.Dataset
+	}
+	// A stream of another dataset may have this one's name.
+	v.Streams, v.Pager = cut(r, slices.DeleteFunc(streamRows(found), func(s streamRow) bool { return s.DatasetID != name }))
+	v.history, err = historyOf(r, d, run.Extract, name, v.FailedRows)
+	return page{Template: "dataset", Title: name, Section: "datasets", Refresh: pace(v.ActiveRun != nil), View: v}, err
 }

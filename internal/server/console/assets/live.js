@@ -7,6 +7,9 @@ const indicator = document.getElementById("live");
 let paused = false;
 let timer;
 let fetches = 0;
+let signedOut = false;
+// Updates ask for the page as it was opened, so that its notice follows its run.
+const opened = location.href;
 
 // What a node is known by. A link or button is never turned into another one.
 function keyOf(node) {
@@ -53,12 +56,15 @@ const selecting = () => getSelection().type === "Range" && main.contains(getSele
 
 async function fetchAndUpdate() {
   const turn = ++fetches;
-  const answer = await fetch(location.href, { signal: AbortSignal.timeout(60_000) });
-  if (answer.redirected) return tell("Signed out: reload", "bad");
+  const answer = await fetch(opened, { signal: AbortSignal.timeout(60_000) });
+  signedOut = answer.redirected;
+  if (signedOut) return tell("Signed out: reload", "bad");
   if (!answer.ok) throw new Error(answer.statusText);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
   if (turn !== fetches || paused || selecting()) return;
   update(main, fresh.querySelector("main"));
+  document.querySelector(".notice")?.replaceChildren(fresh.querySelector(".notice")?.textContent ?? "");
+  // The token is the session's. The page's ID stays, or a button could act twice.
   document.querySelector("#act input").value = fresh.querySelector("#act input").value;
   tell("Live", "good");
 }
@@ -82,6 +88,7 @@ if (indicator) {
   tell("Live", "good");
   schedule(0);
   indicator.addEventListener("click", () => {
+    if (signedOut) return location.reload();
     paused = !paused;
     refresh();
   });
@@ -92,6 +99,7 @@ if (indicator) {
 const address = new URL(location.href);
 if (address.searchParams.has("done")) {
   address.searchParams.delete("done");
+  address.searchParams.delete("run");
   history.replaceState(null, "", address);
 }
 
@@ -113,3 +121,6 @@ document.addEventListener("click", (event) => {
   const menu = main.querySelector(".menu[open]");
   if (menu && !menu.contains(event.target)) menu.open = false;
 });
+
+// A page that comes back from the browser's history has buttons that were used.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
