@@ -2,10 +2,15 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,6 +18,7 @@ import (
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/server/app"
 )
 
 // Text output cuts values and bodies at these sizes; --json has them whole.
@@ -32,11 +38,17 @@ func (p *program) planCommand() *cobra.Command {
 		Short: "Show what a run would send now, changing and sending nothing",
 		RunE: func(command *cobra.Command, streams []string) error {
 			ctx := command.Context()
-			return p.withStreams(ctx, streams, func(s *session, c *config.Config) error {
+			c, err := p.loadConfig()
+			if err != nil {
+				return err
+			}
+			return p.openSession(ctx, c, app.OpenDry, func(s *session) error {
 				all := plans{[]run.Plan{}}
 				for _, stream := range orAll(streams, c.Streams) {
-					got, err := api.Call[api.OnePlan](ctx, s.Client, http.MethodPost, api.Path("/import/streams/%s/plan", stream), options)
-					if err != nil {
+					got, err := p.plan(ctx, s, c, stream, options)
+					if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.GetStatus() == http.StatusNotFound {
+						return usageError{err}
+					} else if err != nil {
 						return err
 					}
 					all.Plans = append(all.Plans, got.Plan)
@@ -55,6 +67,25 @@ func (p *program) planCommand() *cobra.Command {
 	}
 	extractFlags(command, &options)
 	return command
+}
+
+// plan goes by the config as the command has read it, whatever a server has in force.
+func (p *program) plan(ctx context.Context, s *session, c *config.Config, stream string, options run.ExtractOptions) (got api.OnePlan, err error) {
+	if s.app != nil || !s.stale {
+		return api.Call[api.OnePlan](ctx, s.Client, http.MethodPost, api.Path("/import/streams/%s/plan", stream), options)
+	}
+	request := api.EditedPlanRequest{StreamID: stream, ExtractOptions: options, Variables: c.Variables(), Proof: rand.Text()}
+	if request.Path, err = filepath.Abs(p.configPath); err != nil {
+		return got, err
+	}
+	proof := api.ProofPath(c.State.Dir, request.Proof)
+	if err := os.WriteFile(proof, nil, 0o600); err != nil {
+		return got, err
+	}
+	defer os.Remove(proof)
+	got, err = api.Call[api.OnePlan](ctx, s.Client, http.MethodPost, "/plan", request)
+	got.Plan.Notices = append(got.Plan.Notices, "this is the plan of the edited config, which the server has not loaded")
+	return got, err
 }
 
 func printPlan(w io.Writer, plan *run.Plan) {

@@ -66,15 +66,11 @@ func (p *program) serve(ctx context.Context) error {
 }
 
 func (p *program) reload(ctx context.Context, server *app.Server) {
-	c, err := p.loadConfig()
-	if err == nil {
-		err = server.Reload(ctx, c)
-	}
-	if err != nil {
-		slog.Error("the config was not reloaded, and the old one stays in force", "error", p.redact(err.Error()))
+	if err := server.Reload(ctx); err != nil {
+		slog.Error("the config was not reloaded, and the old one stays in force", "error", server.Engine.Config().Redact(err.Error()))
 		return
 	}
-	logConfig(c, "the config was reloaded")
+	logConfig(server.Engine.Config(), "the config was reloaded")
 }
 
 func logConfig(c *config.Config, message string, attributes ...any) {

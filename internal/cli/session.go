@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
@@ -56,18 +57,38 @@ type session struct {
 	*api.Client
 	// app is nil when a server owns the state.
 	app *app.App
+	// stale is true if a live server has another config in force than the command has read.
+	stale bool
 }
 
 // withSession runs work in this process, or through the server that owns the state.
 func (p *program) withSession(ctx context.Context, c *config.Config, work func(*session) error) error {
+	return p.openSession(ctx, c, app.Open, func(s *session) error {
+		switch {
+		case s.stale && s.app == nil:
+			fmt.Fprintf(p.Stderr, "note: %s is not the config that the server has loaded, and this command uses the server's; SIGHUP or POST /reload puts the file in force\n", p.configPath)
+		case s.stale:
+			fmt.Fprintf(p.Stderr, "note: a server of the cluster has another config in force than %s, which this command uses\n", p.configPath)
+		}
+		return work(s)
+	})
+}
+
+func (p *program) openSession(ctx context.Context, c *config.Config, open func(context.Context, *config.Config, app.Adapters) (*app.App, error), work func(*session) error) error {
+	compare := func(s *session) error {
+		// A server of an older release has no such route, and is then taken to agree.
+		live, _ := api.Call[api.Configs](ctx, s.Client, http.MethodGet, "/config", nil)
+		s.stale = slices.ContainsFunc(live.Digests, func(digest string) bool { return digest != c.Digest() })
+		return work(s)
+	}
 	return p.reach(ctx, c, func() error {
-		opened, err := app.Open(ctx, c, p.Adapters)
+		opened, err := open(ctx, c, p.Adapters)
 		if err != nil {
 			return err
 		}
-		err = work(&session{opened.API.Client(), opened})
+		err = compare(&session{Client: opened.API.Client(), app: opened})
 		return cmp.Or(opened.Close(), err)
-	}, func(client *api.Client) error { return work(&session{Client: client}) })
+	}, func(client *api.Client) error { return compare(&session{Client: client}) })
 }
 
 // reach calls own, which opens the state. If a server has it open, it calls
@@ -80,7 +101,7 @@ func (p *program) reach(ctx context.Context, c *config.Config, own func() error,
 			return err
 		}
 		if isTerminal(p.Stderr) {
-			fmt.Fprintf(p.Stderr, "Working through the server at %s, with the config that it has loaded.\n", server.URL)
+			fmt.Fprintf(p.Stderr, "Working through the server at %s.\n", server.URL)
 		}
 		return through(api.NewClient(server.URL, cmp.Or(string(c.Server.APIKey), server.APIKey)))
 	})

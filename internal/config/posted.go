@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -66,4 +67,9 @@ func (l *loader) addPosted(n, child *node, depth int) {
 		return
 	}
 	n.add(child)
+}
+
+// IsStreamKey reports whether a stream has a key that the API spells so.
+func IsStreamKey(key string) bool {
+	return key == "id" || key == "provider_id" || slices.ContainsFunc(fieldsOf(reflect.TypeFor[Stream]()), func(f field) bool { return f.key == strings.TrimSuffix(key, "_id") })
 }

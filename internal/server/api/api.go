@@ -35,6 +35,8 @@ type Options struct {
 	// Ready reports whether the node can do its work.
 	Ready   func(context.Context) error
 	Metrics http.Handler
+	// Reload has a server read its config again. It is nil for a command.
+	Reload func(context.Context) error
 }
 
 // API is an http.Handler. Other parts of the server add their routes to Mux.
@@ -51,6 +53,9 @@ func New(options Options) *API {
 	a.huma = humago.New(a.ServeMux, documentConfig())
 	a.huma.UseMiddleware(a.authorize)
 	a.routeResources()
+	a.routeProviders()
+	a.routeDefinitions()
+	a.routeConfig()
 	a.routeRuns()
 	a.routeRecords()
 	a.routeFaults()
@@ -72,7 +77,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Every body is JSON, whatever `curl -d` calls it.
-	if strings.HasPrefix(r.URL.Path, "/import/") {
+	if strings.HasPrefix(r.URL.Path, "/import/") || r.URL.Path == "/plan" {
 		r.Header.Set("Content-Type", "application/json")
 	}
 	a.ServeMux.ServeHTTP(w, r)
@@ -83,7 +88,7 @@ func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 		errNoKey.write(w)
 		return
 	}
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPatch} {
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		other := *r
 		other.Method = method
 		if _, pattern := a.Handler(&other); pattern != "" {

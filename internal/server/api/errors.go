@@ -9,6 +9,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/providers"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -17,7 +19,8 @@ type Error struct {
 	Status  string `json:"status" enum:"error"`
 	Message string `json:"message"`
 	Detail  struct {
-		Code string `json:"error_code"`
+		Code     string         `json:"error_code"`
+		Problems []config.Fault `json:"problems,omitempty" doc:"Each thing that is wrong with a body or a config"`
 	} `json:"error"`
 	status int
 }
@@ -58,12 +61,22 @@ func asError(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return new(*known)
 	}
+	if faults, ok := errors.AsType[providers.Invalid](err); ok {
+		refusal := newError(http.StatusBadRequest, "", faults.Error())
+		refusal.Detail.Problems = faults
+		return refusal
+	}
+	if errors.As(err, new(config.Problems)) {
+		return invalidConfig(err)
+	}
 	refusal, ok := errors.AsType[*run.Refusal](err)
 	switch {
 	case !ok:
 		return newError(http.StatusInternalServerError, "", err.Error())
 	case refusal.Code == run.CodeNotFound:
 		return newError(http.StatusNotFound, refusal.Code, refusal.Message)
+	case refusal.Code == run.CodeForbidden:
+		return newError(http.StatusForbidden, refusal.Code, refusal.Message)
 	case refusal.Code == run.CodeInvalidRequest:
 		return newError(http.StatusBadRequest, refusal.Code, refusal.Message)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 )
@@ -59,8 +60,12 @@ func notFound(what, id string) error {
 	return newError(http.StatusNotFound, "", fmt.Sprintf("there is no %s %q", what, id))
 }
 
-func showSource(s *config.Source) run.Source {
-	return run.Source{ID: s.Name, Vendor: string(s.Vendor), Address: config.Address(s.URL), ProviderID: s.ProviderID}
+func showSource(s *setup.Source) run.Source {
+	shown := run.Source{ID: s.Name, Vendor: string(s.Vendor), ProviderID: s.ProviderID}
+	if s.Vendor != config.Upload { // Where those are kept is the operator's business.
+		shown.Address = s.Config.Redact(config.Address(s.URL))
+	}
+	return shown
 }
 
 func showDestination(d *config.Destination) run.Destination {
@@ -77,17 +82,12 @@ func (a *API) routeResources() {
 		names, next := namesOn(&in.Paging, d.SourceNames())
 		for _, name := range names {
 			if source := d.SourceSetup(name); source != nil {
-				sources = append(sources, showSource(source.Source))
+				sources = append(sources, showSource(source))
 			}
 		}
 		return list(&in.Paging, Sources{sources}, next, nil)
 	})
-	route(a, op("GET /import/sources/{id}", "get-source", "Get a source"), func(ctx context.Context, in *ByID) (*one[OneSource], error) {
-		if source := a.Desk(ctx).SourceSetup(in.ID); source != nil {
-			return answer(OneSource{showSource(source.Source)}, nil)
-		}
-		return nil, notFound("source", in.ID)
-	})
+	route(a, op("GET /import/sources/{id}", "get-source", "Get a source"), a.getSource)
 	route(a, op("POST /import/sources/{id}/test-source", "test-source", "Connect to a source and check its datasets' columns"),
 		func(ctx context.Context, in *ByID) (*one[SourceTest], error) {
 			tests, err := a.Desk(ctx).TestSource(ctx, in.ID)
@@ -115,13 +115,7 @@ func (a *API) routeResources() {
 		datasets, err := a.Desk(ctx).Datasets(ctx, names...)
 		return list(&in.Paging, Datasets{datasets}, next, err)
 	})
-	route(a, op("GET /import/datasets/{id}", "get-dataset", "Get a dataset"), func(ctx context.Context, in *ByID) (*one[OneDataset], error) {
-		datasets, err := a.Desk(ctx).Datasets(ctx, in.ID)
-		if err != nil {
-			return nil, err
-		}
-		return answer(OneDataset{datasets[0]}, nil)
-	})
+	route(a, op("GET /import/datasets/{id}", "get-dataset", "Get a dataset"), a.getDataset)
 
 	route(a, op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, in *streamFilter) (*many[Streams], error) {
 		d := a.Desk(ctx).For(in.ProviderID)
@@ -137,17 +131,7 @@ func (a *API) routeResources() {
 		return list(&in.Paging, Streams{streams}, next, err)
 	})
 	route(a, op("GET /import/streams/{id}", "get-stream", "Get a stream"), a.getStream)
-	route(a, op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, or pause or resume it"),
-		func(ctx context.Context, in *struct {
-			ByID
-			Body StreamPatch
-		},
-		) (*one[OneStream], error) {
-			if err := a.Desk(ctx).ChangeStream(ctx, in.ID, in.Body.Stream); err != nil {
-				return nil, err
-			}
-			return a.getStream(ctx, &in.ByID)
-		})
+	route(a, op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, pause or resume it, or replace some keys of one made by API"), a.editStream)
 }
 
 func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) {
@@ -156,4 +140,19 @@ func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) 
 		return nil, err
 	}
 	return answer(OneStream{streams[0]}, nil)
+}
+
+func (a *API) getSource(ctx context.Context, in *ByID) (*one[OneSource], error) {
+	if source := a.Desk(ctx).SourceSetup(in.ID); source != nil {
+		return answer(OneSource{showSource(source)}, nil)
+	}
+	return nil, notFound("source", in.ID)
+}
+
+func (a *API) getDataset(ctx context.Context, in *ByID) (*one[OneDataset], error) {
+	datasets, err := a.Desk(ctx).Datasets(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	return answer(OneDataset{datasets[0]}, nil)
 }

@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/rsa"
@@ -44,19 +45,32 @@ type App struct {
 	API    *api.API
 
 	publicURL string
-	apiKey    atomic.Pointer[string]
-	stopping  atomic.Bool
+	// ownKey opens the API unless a server's config gives a key.
+	ownKey atomic.Pointer[string]
+	// reload is nil for a command.
+	reload   func(context.Context) error
+	dry      bool
+	stopping atomic.Bool
 }
 
 // Open starts a Waybill that does only what it is asked to. It fails with
 // state.ErrInUse if another process owns the state.
 func Open(ctx context.Context, c *config.Config, adapters Adapters) (*App, error) {
+	return new(App).open(ctx, c, adapters)
+}
+
+// OpenDry is Open for a config that is only tried: a rename in it is not stored.
+func OpenDry(ctx context.Context, c *config.Config, adapters Adapters) (*App, error) {
+	return (&App{dry: true}).open(ctx, c, adapters)
+}
+
+func (a *App) open(ctx context.Context, c *config.Config, adapters Adapters) (*App, error) {
 	opened, err := state.Open(ctx, c.State)
 	if err != nil {
 		return nil, err
 	}
-	a := &App{State: opened}
-	a.apiKey.Store(new(rand.Text())) // Only this process can call its API.
+	a.State = opened
+	a.ownKey.Store(new(rand.Text())) // Only this process can call its API.
 	if err := a.start(ctx, c, adapters); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
@@ -75,7 +89,7 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 			}
 			return adapters.Destination(d, Services{SigningKey: a.State.Keys.Signing, Artifacts: store})
 		},
-		PublicURL: a.publicURL, Shared: a.State.Dir == "", Lease: c.State.Lease,
+		PublicURL: a.publicURL, Shared: a.State.Dir == "", Lease: c.State.Lease, Dry: a.dry,
 		Tidy: func(ctx context.Context, c *config.Config) error {
 			return errors.Join(a.State.Tidy(ctx), a.pruneArtifacts(ctx, c))
 		},
@@ -89,13 +103,20 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 	}
 	a.API = api.New(api.Options{
 		Engine: a.Engine, Control: a.State.Control, Keys: a.State.Keys,
-		APIKey: func() string { return *a.apiKey.Load() }, Ready: a.ready, Metrics: counters.Handler(a.Engine, a.State.Control),
+		APIKey: a.apiKey, Reload: a.reload, Ready: a.ready, Metrics: counters.Handler(a.Engine, a.State.Control),
 	})
 	a.API.RouteBackup(a.backup)
 	if a.State.Dir != "" {
 		a.API.Handle(artifacts.Route, a.folder(0))
 	}
 	return nil
+}
+
+func (a *App) apiKey() string {
+	if key := a.Engine.Config().Server.APIKey; key != "" && a.publicURL != "" {
+		return string(key)
+	}
+	return *cmp.Or(a.ownKey.Load(), new(string))
 }
 
 func (a *App) ready(ctx context.Context) error {

@@ -25,6 +25,7 @@ type Server struct {
 	// URL is where the server is reached from its own machine.
 	URL string
 
+	adapters Adapters
 	http     *http.Server
 	requests sync.RWMutex
 	failed   chan error
@@ -41,8 +42,8 @@ func Serve(ctx context.Context, c *config.Config, adapters Adapters) (*Server, e
 		return nil, errors.Join(fmt.Errorf("%w; set server.listen to a free address", err), opened.Close())
 	}
 	s := &Server{App: &App{State: opened}, URL: localURL(listener.Addr().(*net.TCPAddr)), failed: make(chan error, 1)}
-	s.publicURL = cmp.Or(c.Server.PublicURL, s.URL)
-	if err = s.useAPIKey(ctx, c); err == nil {
+	s.publicURL, s.adapters, s.reload = cmp.Or(c.Server.PublicURL, s.URL), adapters, s.Reload
+	if err = s.needAPIKey(ctx, c); err == nil {
 		err = opened.Advertise(s.URL) // A command that comes early waits in the listener's queue.
 	}
 	if err == nil {
@@ -69,39 +70,42 @@ func localURL(address *net.TCPAddr) string {
 	return "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
 }
 
-func (s *Server) useAPIKey(ctx context.Context, c *config.Config) (err error) {
-	key := string(c.Server.APIKey)
-	if key == "" {
-		if key, err = s.State.GeneratedAPIKey(ctx); err != nil {
-			return err
-		}
+// needAPIKey reads or makes the generated key, if a config gives none.
+func (s *Server) needAPIKey(ctx context.Context, c *config.Config) error {
+	if c.Server.APIKey != "" {
+		return nil
 	}
-	s.apiKey.Store(&key)
-	return nil
+	key, err := s.State.GeneratedAPIKey(ctx)
+	if err == nil {
+		s.ownKey.Store(&key)
+	}
+	return err
+}
+
+// Reload reads the config again and puts it in force, or fails and leaves the old one.
+func (s *Server) Reload(ctx context.Context) error {
+	old := s.Engine.Config()
+	c, err := old.Reread()
+	if err != nil {
+		return err
+	}
+	if _, err := Check(c, s.adapters); err != nil {
+		return err
+	}
+	if c.State != old.State || c.Server.Listen != old.Server.Listen || c.Server.PublicURL != old.Server.PublicURL {
+		return errors.New("state, server.listen and server.public_url cannot change while the server runs; restart it")
+	}
+	if len(c.Datasets)+len(c.Products) == 0 && len(old.Datasets)+len(old.Products) > 0 {
+		return errors.New("it has no datasets, as if it were only half written; restart the server if that is meant")
+	}
+	if err := s.needAPIKey(ctx, c); err != nil {
+		return err
+	}
+	return s.Engine.Reload(ctx, c)
 }
 
 // Failed yields why the listener stopped, if it does before Stop.
 func (s *Server) Failed() <-chan error { return s.failed }
-
-// Reload puts a config in force, or fails and leaves the old one.
-func (s *Server) Reload(ctx context.Context, c *config.Config) error {
-	old := s.Engine.Config()
-	if c.State != old.State || c.Server.Listen != old.Server.Listen || c.Server.PublicURL != old.Server.PublicURL {
-		return errors.New("state, server.listen and server.public_url cannot change while the server runs; restart it")
-	}
-	if len(c.Datasets) == 0 && len(old.Datasets) > 0 {
-		return errors.New("it has no datasets, as if it were only half written; restart the server if that is meant")
-	}
-	key := s.apiKey.Load()
-	err := s.useAPIKey(ctx, c)
-	if err == nil {
-		err = s.Engine.Reload(ctx, c)
-	}
-	if err != nil {
-		s.apiKey.Store(key)
-	}
-	return err
-}
 
 // Stop drains the runs under way, for up to server.drain_timeout or until ctx
 // ends. The API goes on answering meanwhile, so acknowledgements are not lost.

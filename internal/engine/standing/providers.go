@@ -1,0 +1,50 @@
+package standing
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Providers returns how the named providers stand, each as the sum of its
+// datasets and streams.
+func (rd *Reader) Providers(ctx context.Context, ids ...string) ([]run.Provider, error) {
+	s, shown, place := rd.Setup(), make([]run.Provider, len(ids)), map[string]*run.Provider{}
+	var datasets, streams []string
+	for i, id := range ids {
+		p := s.Provider(id)
+		if p == nil {
+			return nil, notFound("there is no provider %q", id)
+		}
+		listed := func(names []string) []string { return append([]string{}, names...) }
+		shown[i] = run.Provider{
+			ID: id, Name: cmp.Or(p.Name, id), Products: listed(p.Products), IsPaused: p.Paused, InConfig: p.InConfig,
+			SourceIDs: listed(p.Sources), DatasetIDs: listed(p.Datasets), StreamIDs: listed(p.Streams),
+		}
+		if !p.CreatedAt.IsZero() {
+			shown[i].CreatedAt = &p.CreatedAt
+		}
+		place[id], datasets, streams = &shown[i], append(datasets, p.Datasets...), append(streams, p.Streams...)
+	}
+	found, err := rd.read(ctx, s, datasets, streams)
+	for _, d := range found.Datasets {
+		worsen(&place[d.ProviderID].Verdict, d.Verdict)
+	}
+	for _, stream := range found.Streams {
+		p := place[stream.ProviderID]
+		p.Owed, p.AwaitingAck = p.Owed+stream.Owed, p.AwaitingAck+stream.AwaitingAck
+		p.Rejected, p.Failing = p.Rejected+stream.Rejected, p.Failing+stream.Failing
+		if worsen(&p.Verdict, stream.Verdict); stream.NeedsAttention {
+			p.StreamsNeedingAttention++
+		}
+	}
+	return shown, err
+}
+
+// worsen keeps the graver of two verdicts.
+func worsen(sum *run.Verdict, other run.Verdict) {
+	if other.NeedsAttention && (!sum.NeedsAttention || other.Attention.Reason.Rank() < sum.Attention.Reason.Rank()) {
+		*sum = other
+	}
+}
