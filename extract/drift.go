@@ -16,8 +16,9 @@ const maxDriftNotices = 5
 // drift follows a dataset's columns from file to file, and from one extract to the next.
 type drift struct {
 	renames
-	stored []string // the columns of the last extract
-	named  []string // those that the config names
+	stored   []string // the columns of the last extract
+	named    []string // those that the config names
+	selected []string // the only ones that are stored, or nil
 	// spellings has each column's name by its identity, or "" where a file has
 	// two columns of one identity, which are then told apart by their spelling.
 	spellings map[string]string
@@ -54,7 +55,7 @@ func identity(name string) string { return strings.Join(strings.Fields(names.Fol
 func newDrift(j *Job, stored []schemas.Column) *drift {
 	d := &drift{renames: newRenames(j), spellings: map[string]string{}, seen: map[string]bool{}, told: map[string]bool{}}
 	request := j.fullRequest()
-	d.named = slices.Concat(request.Key, request.Named)
+	d.named, d.selected = slices.Concat(request.Key, request.Named), request.Select
 	for _, column := range stored {
 		d.stored = append(d.stored, column.Name)
 	}
@@ -120,6 +121,13 @@ func (d *drift) end(rows int64) error {
 	}
 	if d.previous != nil {
 		gone, added := d.previous.beyond(s), s.beyond(d.previous)
+		if d.selected != nil {
+			// A column that is not stored is news only as the new name of one that is.
+			isPassed := func(name string) bool { return names.Index(d.selected, name) < 0 }
+			if gone = slices.DeleteFunc(gone, isPassed); len(gone) == 0 {
+				added = slices.DeleteFunc(added, isPassed)
+			}
+		}
 		if len(gone) == 0 {
 			// That a file has more than an older one is news only once.
 			added = slices.DeleteFunc(added, func(name string) bool { return slices.Contains(d.stored, name) })

@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,7 +18,8 @@ import (
 // out once, so that a row is only copied.
 type layout struct {
 	names []string
-	// order lists the columns by name; labels holds what precedes each value.
+	kept  []bool // whether each is stored
+	// order lists the stored columns by name; labels holds what precedes each value.
 	order  []int
 	labels [][]byte
 	typed  []typedColumn
@@ -40,7 +42,7 @@ func (s *sink) newLayout(columns []string) (*layout, error) {
 		}
 		return names.Index(columns, name)
 	}
-	l := &layout{names: columns, cursor: find(d.CursorColumn()), deleted: find(d.IsDeletedColumn)}
+	l := &layout{names: columns, kept: s.kept(columns), cursor: find(d.CursorColumn()), deleted: find(d.IsDeletedColumn)}
 	for _, name := range d.PrimaryKey {
 		l.key = append(l.key, find(name))
 	}
@@ -51,7 +53,9 @@ func (s *sink) newLayout(columns []string) (*layout, error) {
 	}
 
 	for i := range columns {
-		l.order = append(l.order, i)
+		if l.kept[i] {
+			l.order = append(l.order, i)
+		}
 	}
 	slices.SortFunc(l.order, func(a, b int) int { return strings.Compare(columns[a], columns[b]) })
 	opening := byte('{')
@@ -85,7 +89,7 @@ func (s *sink) requireColumns(columns []string, part Part) error {
 	if part.File != "" {
 		return nil // Older files may lack a typed column; end checks that some file has it.
 	}
-	return s.requireTyped(columns)
+	return cmp.Or(s.requireSelected(columns), s.requireTyped(columns))
 }
 
 func (s *sink) requireTyped(columns []string) error {

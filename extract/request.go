@@ -16,6 +16,7 @@ import (
 func (j *Job) fullRequest() Request {
 	d := j.Dataset
 	named := slices.AppendSeq([]string{d.CursorColumn(), d.IsDeletedColumn}, maps.Keys(d.Columns))
+	named = append(named, d.Select...)
 	for _, stream := range j.Config.StreamsOf(d.Name) {
 		// One that does not compile is its own load's failure.
 		if mapper, err := mapping.New(mapping.Spec{Mappings: stream.Mappings, Filter: stream.Filter}); err == nil {
@@ -23,7 +24,7 @@ func (j *Job) fullRequest() Request {
 		}
 	}
 	slices.Sort(named)
-	return Request{Key: d.PrimaryKey, Named: slices.DeleteFunc(slices.Compact(named), func(name string) bool { return name == "" })}
+	return Request{Key: d.PrimaryKey, Select: j.selected(), Named: slices.DeleteFunc(slices.Compact(named), func(name string) bool { return name == "" })}
 }
 
 func (j *Job) request(last lake.Dataset, w window) Request {
@@ -46,6 +47,9 @@ func (j *Job) fingerprint() string {
 	// Later keys count only where they are used, so that other datasets keep their cursors.
 	if source.SSHTunnel != nil {
 		facts = append(facts, "ssh_tunnel", source.SSHTunnel.URL)
+	}
+	if len(d.Select) > 0 {
+		facts = append(facts, "select", slices.Sorted(slices.Values(d.Select)))
 	}
 	described, _ := json.Marshal(facts) // Strings, booleans and a map of strings always encode.
 	sum := schemas.Sum(described)

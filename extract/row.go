@@ -29,6 +29,9 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 			s.job.Progress(run.Counts{Processed: s.report.Counts.Processed, Errored: s.report.Counts.Errored, ExtractCounts: new(run.ExtractCounts)})
 		}
 	}
+	if err := s.job.limitRecords(s.report.Counts.Processed); err != nil {
+		return err
+	}
 	if len(s.files) == 0 {
 		s.files = append(s.files, "")
 	}
@@ -70,7 +73,7 @@ func (s *sink) show(values [][]byte) run.Values {
 	object := []byte{'{'}
 	for i, value := range values {
 		room := maxShown - len(object)
-		if value == nil || room < 0 {
+		if value == nil || room < 0 || !s.layout.kept[i] {
 			continue
 		}
 		if len(value) > room || !utf8.Valid(value) || !json.Valid(value) {
@@ -166,7 +169,7 @@ func (s *sink) encode(values [][]byte) (failed *problem) {
 	}
 	if !utf8.Valid(row.Data) {
 		for i, value := range values {
-			if !utf8.Valid(value) {
+			if l.kept[i] && !utf8.Valid(value) {
 				note(&failed, run.CodeInvalidValue, "column %q is not valid UTF-8", l.names[i])
 			}
 		}

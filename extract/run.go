@@ -158,7 +158,15 @@ func (j *Job) diff(ctx context.Context, rows *sink, rekeyed, bounded bool) (lake
 			"%d of the %d records are missing from the source, which is more than max_deletes allows; nothing was changed. If they are really gone, run `waybill extract %s --allow-deletes`",
 			diff.Missing, live, j.Dataset.Name)
 	}
-	return diff, nil
+	return diff, j.limitRecords(rows.stage.Dataset().Live + diff.Inserted - diff.Deleted)
+}
+
+// limitRecords holds a count of rows or records to the product's limit.
+func (j *Job) limitRecords(count int64) error {
+	if limit := j.Dataset.MaxRecords; limit > 0 && count > limit {
+		return run.Errorf(run.BlameSource, run.CodeTooManyRecords, "there are more than the %d records that are allowed; nothing was changed", limit)
+	}
+	return nil
 }
 
 // Check tries the source and returns its columns, or the error that an

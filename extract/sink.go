@@ -21,6 +21,8 @@ const (
 	maxFields = 16384
 	// maxLayouts bounds the layouts kept for such rows.
 	maxLayouts = 256
+	// maxPassed bounds what is remembered of columns that are not stored.
+	maxPassed = 256
 	// progressEvery is in rows.
 	progressEvery = 4096
 )
@@ -38,6 +40,7 @@ type sink struct {
 	layouts map[string]*layout // for objects, by their names
 	columns []schemas.Column   // of all parts
 	listed  map[string]int     // indexes columns
+	passed  []string           // the columns that select leaves out, for hints
 	objects bool
 	// drift is nil but for an extract of files. The current one began after so many rows.
 	drift *drift
@@ -121,8 +124,12 @@ func (s *sink) list(columns []schemas.Column) {
 	for _, typed := range s.layout.typed {
 		columns[typed.index].Type = typed.kind
 	}
-	for _, column := range columns {
-		if i, ok := s.listed[column.Name]; ok && s.columns[i].Type != column.Type {
+	for n, column := range columns {
+		if !s.layout.kept[n] {
+			if len(s.passed) < maxPassed && !slices.Contains(s.passed, column.Name) {
+				s.passed = append(s.passed, column.Name)
+			}
+		} else if i, ok := s.listed[column.Name]; ok && s.columns[i].Type != column.Type {
 			s.columns[i].Type = ""
 		} else if !ok && len(s.columns) < maxColumns {
 			s.listed[column.Name] = len(s.columns)
@@ -203,12 +210,15 @@ func (s *sink) end(err error) error {
 		}
 		s.report.Notices = append(s.report.Notices, s.drift.finish(s.columns)...)
 	}
-	if s.objects || len(s.columns) == 0 {
+	if len(s.columns) == 0 {
 		return nil
 	}
 	columns := make([]string, len(s.columns))
 	for i, column := range s.columns {
 		columns[i] = column.Name
+	}
+	if err := s.requireSelected(slices.Concat(columns, s.passed)); err != nil || s.objects {
+		return err
 	}
 	return s.requireTyped(columns)
 }

@@ -45,6 +45,8 @@ type Request struct {
 	// Named lists the other columns that the config names. A source gives those
 	// that it has, even if it would leave them out unasked.
 	Named []string
+	// Select, if not nil, lets the source leave out every other column.
+	Select []string
 	// Alive, if not nil, tells the extract that the source is getting on though it
 	// has no row to give, as while it lists or downloads. Any goroutine may call it.
 	Alive func()

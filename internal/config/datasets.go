@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/waybill/waybill/internal/config/schedule"
 	"github.com/waybill/waybill/internal/transform/convert"
+	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
 
@@ -22,6 +24,7 @@ type Dataset struct {
 	Type string `yaml:"type" default:"dimension" enum:"dimension,fact" doc:"whether rows can change, or are only added"`
 
 	PrimaryKey         Names         `yaml:"primary_key_column" required:"true" doc:"the column, or list of columns, that identifies a record"`
+	Select             Names         `yaml:"select" doc:"the only columns to read and store, beside the key, the cursor and is_deleted_column"`
 	LastModifiedColumn string        `yaml:"last_modified_column" doc:"the cursor of a dimension: when a row last changed"`
 	CreatedAtColumn    string        `yaml:"created_at_column" doc:"the cursor of a fact: when a row was added"`
 	Lookback           time.Duration `yaml:"lookback" default:"5m" or:"count" doc:"how far behind the cursor each read starts: a time, or a count for a cursor that is a number"`
@@ -111,12 +114,30 @@ func (l *loader) checkColumns(n *node, d *Dataset) {
 		}
 		seen[column.text] = true
 	}
+	l.checkSelect(n, d)
 	for key, options := range map[string]convert.Options{
 		"date_format":       {DateFormat: d.DateFormat},
 		"decimal_separator": {DecimalSeparator: d.DecimalSeparator},
 	} {
 		if _, err := convert.New(schemas.String, options); err != nil {
 			l.fail(n.get(key), "%v", err)
+		}
+	}
+}
+
+func (l *loader) checkSelect(n *node, d *Dataset) {
+	selected := n.get("select")
+	if !selected.ok() {
+		return
+	}
+	if len(d.Select) == 0 || slices.ContainsFunc(d.Select, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		l.fail(selected, "is empty, or has an empty name; name the columns, or remove it to keep them all")
+		return
+	}
+	kept := slices.Concat(d.Select, d.PrimaryKey, Names{d.CursorColumn(), d.IsDeletedColumn})
+	for _, typed := range n.get("columns").entries() {
+		if !slices.ContainsFunc(kept, func(name string) bool { return names.Same(name, typed.key) }) {
+			l.fail(typed, "is not among the columns of select; add it there, or remove it here")
 		}
 	}
 }

@@ -113,7 +113,9 @@ func (l *loader) decodeStruct(n *node, v reflect.Value) {
 		}
 	}
 	for _, f := range fields {
-		if f.Tag.Get("required") != "" {
+		// The tag unless names a vendor that does without the key.
+		unless := f.Tag.Get("unless")
+		if f.Tag.Get("required") != "" && (unless == "" || !strings.EqualFold(n.get("vendor").textOr(""), unless)) {
 			l.require(n, f.key, "add "+describe(f))
 		}
 		into := v.FieldByIndex(f.Index)

@@ -17,7 +17,7 @@ import (
 type Source struct {
 	Name        string      `yaml:"-"`
 	Vendor      Vendor      `yaml:"vendor" required:"true" doc:"the kind of source"`
-	URL         Secret      `yaml:"url" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
+	URL         Secret      `yaml:"url" required:"true" unless:"upload" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
 	ProviderID  string      `yaml:"provider_id" doc:"whose data this is; the source's name if absent"`
 	Credentials Credentials `yaml:"credentials" for:"files" doc:"the credentials of a bucket or an SFTP server"`
 	TLS         TLS         `yaml:"tls" for:"database servers" doc:"certificates for the database, as PEM text"`
@@ -81,9 +81,6 @@ func (l *loader) checkSource(n *node, s *Source) {
 	s.Name = n.key
 	s.ProviderID = cmp.Or(s.ProviderID, s.Name)
 	l.checkHeaderValue(n.get("provider_id"), s.ProviderID)
-	if s.Vendor != Upload {
-		l.require(n, "url", "add the database's URL, or the folder, bucket or SFTP URL of the files")
-	}
 	if s.Vendor == "" {
 		return
 	}

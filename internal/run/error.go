@@ -30,6 +30,7 @@ const (
 	CodeDuplicateColumn  = "duplicate_column"
 	CodeKeyChanged       = "primary_key_changed"
 	CodeTooManyDeletes   = "too_many_deletes"
+	CodeTooManyRecords   = "too_many_records"
 	CodeTooManyFailures  = "too_many_failures"
 	CodeRecordsFailed    = "records_failed"
 	CodeTimeout          = "timeout"

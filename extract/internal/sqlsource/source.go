@@ -145,7 +145,9 @@ func (src *source[C]) Read(ctx context.Context, request extract.Request, sink ex
 		return extract.Result{}, err
 	}
 	columns := wanted(plan.Columns, slices.Concat(request.Key, request.Named))
-	selected, condition := src.selected(columns), src.condition(columns, request.Since)
+	all := len(columns)
+	columns = narrowed(columns, request.Select)
+	selected, condition := src.selected(columns, len(columns) < all), src.condition(columns, request.Since)
 	statement := "SELECT " + selected + " FROM " + cmp.Or(plan.From, relation.From)
 	switch {
 	case condition != "":
@@ -196,8 +198,30 @@ func wanted[C any](columns []Column[C], named []string) []Column[C] {
 	return slices.DeleteFunc(columns, func(c Column[C]) bool { return c.Hidden && names.Index(named, c.Name) < 0 })
 }
 
-func (src *source[C]) selected(columns []Column[C]) string {
-	if !slices.ContainsFunc(columns, func(c Column[C]) bool { return c.Hidden || c.Select != "" }) {
+// narrowed keeps the selected columns. If one is unknown it keeps all, so that
+// the sink can refuse them with a hint.
+func narrowed[C any](columns []Column[C], selected []string) []Column[C] {
+	known, kept := namesOf(columns), map[string]bool{}
+	for _, name := range selected {
+		i := names.Index(known, name)
+		if i < 0 {
+			return columns
+		}
+		kept[known[i]] = true
+	}
+	return slices.DeleteFunc(columns, func(c Column[C]) bool { return selected != nil && !kept[c.Name] })
+}
+
+func namesOf[C any](columns []Column[C]) []string {
+	known := make([]string, len(columns))
+	for i, column := range columns {
+		known[i] = column.Name
+	}
+	return known
+}
+
+func (src *source[C]) selected(columns []Column[C], isNarrowed bool) string {
+	if !isNarrowed && !slices.ContainsFunc(columns, func(c Column[C]) bool { return c.Hidden || c.Select != "" }) {
 		return "*"
 	}
 	list := make([]string, len(columns))
@@ -212,10 +236,7 @@ func (src *source[C]) condition(columns []Column[C], since *extract.Bound) strin
 	if since == nil || !since.IsNumber && (since.Time.Year() < 1 || since.Time.Year() > 9999) {
 		return ""
 	}
-	known := make([]string, len(columns))
-	for i, column := range columns {
-		known[i] = column.Name
-	}
+	known := namesOf(columns)
 	i := names.Index(known, since.Column)
 	if i < 0 || columns[i].Since == nil {
 		return ""
