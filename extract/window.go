@@ -51,7 +51,7 @@ func (j *Job) window(last lake.Dataset, least reach) window {
 		w.reach = everything
 	case watch.Swept == 0 && c.IsNumber && c.Whole > j.Now.Unix():
 		w.reach = everything // It was stored before numbers were held to the clock.
-	case watch.Swept != 0 && j.Now.Sub(time.Unix(watch.Swept, 0)) >= sweepEvery:
+	case watch.Swept != 0 && j.Now.Sub(time.Unix(watch.Swept, 0)).Abs() >= sweepEvery:
 		w.reach = max(least, sweep)
 	}
 	if w.reach == everything {

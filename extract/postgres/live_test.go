@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -18,8 +19,15 @@ func TestLiveRedshift(t *testing.T) {
 		t.Skip("set WAYBILL_LIVE_REDSHIFT to redshift://USER:PASSWORD@HOST:5439/DATABASE?sslmode=require")
 	}
 	e := redshiftEngine(t, "postgres://"+rest, "SET enable_case_sensitive_identifier = true")
-	// Redshift sends no row before the query has ended, and folds the names in a user's query.
-	e.Throws = ""
+	// The suite's queries expect the column "Seen" to keep its capital.
+	at, err := url.Parse(e.URL)
+	if err != nil {
+		t.Fatal("WAYBILL_LIVE_REDSHIFT is not a URL")
+	}
+	parameters := at.Query()
+	parameters.Set("enable_case_sensitive_identifier", "true")
+	at.RawQuery = parameters.Encode()
+	e.URL, e.Warehouse = at.String(), true
 	sourcetest.Run(t, e)
 
 	sink := e.Open.Read(t, e.URL, "", `SELECT json_parse('{"n": 1234567890123456789}') AS s, from_hex('6162') AS b, 0.1::float8 + 0.2::float8 AS f`)
