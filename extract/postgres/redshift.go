@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -61,13 +63,14 @@ type redshiftSession struct {
 	link
 	now     time.Time
 	version string
+	path    []string // the schemas that a bare name is looked for in
 }
 
 func (o Options) connectRedshift(ctx context.Context) (sqlsource.Session[reader], error) {
 	l, row, err := o.begin(ctx, func(l link) string {
 		// 2 is the most extra digits that Redshift takes.
 		return "BEGIN READ ONLY;" + l.unlimited("statement_timeout") +
-			"SET LOCAL datestyle = ISO; SET LOCAL extra_float_digits = 2; SELECT current_timestamp, version()"
+			"SET LOCAL datestyle = ISO; SET LOCAL extra_float_digits = 2; SELECT current_timestamp, version(), current_schemas(false)"
 	})
 	if err != nil {
 		return nil, err
@@ -76,18 +79,34 @@ func (o Options) connectRedshift(ctx context.Context) (sqlsource.Session[reader]
 	printed := string(row[0])
 	now := parseTime(row[0])
 	wall := parseTime([]byte(printed[:max(strings.LastIndexAny(printed, "+-"), 0)]))
-	return &redshiftSession{l, now.In(time.FixedZone("", int(wall.Sub(now).Seconds()))), string(row[1])}, nil
+	s := &redshiftSession{link: l, now: now.In(time.FixedZone("", int(wall.Sub(now).Seconds()))), version: string(row[1])}
+	path, err := textArray(textString, ',')(nil, row[2])
+	if err = cmp.Or(err, json.Unmarshal(path, &s.path)); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("reading the search path: %w", err)
+	}
+	return s, nil
 }
 
 func (s *redshiftSession) Clock(context.Context) (time.Time, error) { return s.now, nil }
 
-// Tables does not offer those that hold a materialized view's rows.
+// Tables does not offer those that hold a materialized view's rows. It follows
+// the search path itself, since Redshift does not support pg_table_is_visible.
 func (s *redshiftSession) Tables(ctx context.Context, schema string) ([]sqlsource.Table, error) {
-	return s.tables(ctx, `
-		SELECT n.nspname, c.relname, pg_table_is_visible(c.oid), c.relname ~ '^mv_tbl__'
+	tables, err := s.tables(ctx, `
+		SELECT n.nspname, c.relname, false, c.relname ~ '^mv_tbl__'
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.relkind IN ('r', 'v', 'm')
 		  AND (n.nspname !~ '^(pg_|information_schema$|catalog_history$)' OR n.nspname::text = $1)`, schema)
+	taken := map[string]bool{}
+	for _, schema := range s.path {
+		for i, table := range tables {
+			if table.Schema == schema && !taken[table.Name] {
+				tables[i].Visible, taken[table.Name] = true, true
+			}
+		}
+	}
+	return tables, err
 }
 
 func (s *redshiftSession) Key(ctx context.Context, table sqlsource.Table) ([]string, error) {

@@ -49,6 +49,19 @@ func TestRedshiftOnPostgreSQL(t *testing.T) {
 	}
 }
 
+func TestRedshiftSearchPath(t *testing.T) {
+	t.Parallel()
+	db := testserver.Postgres(t)
+	testserver.Exec(t, db, `CREATE SCHEMA "a, b"`, `CREATE TABLE "a, b".t AS SELECT 1 AS id`, "CREATE TABLE t AS SELECT 2 AS id", "CREATE TABLE mv_tbl__v__0 (id int)")
+	db += "&search_path=%22a,%20b%22,public"
+	if got, err := RedshiftTables(t.Context(), Options{URL: db}); err != nil || !slices.Equal(got, []string{"public.t", "t"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if got := sourcetest.With(NewRedshift, Options{}).Read(t, db, "t", "").IDs(); got != "1" {
+		t.Errorf("got rows %s", got)
+	}
+}
+
 // The inputs are spelled as Redshift's manual prints these types.
 func TestRedshiftOwnTypes(t *testing.T) {
 	for _, test := range []struct {
