@@ -7,6 +7,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -17,17 +18,17 @@ const (
 )
 
 func documentConfig() huma.Config {
-	config := huma.DefaultConfig("Waybill", "1")
-	config.CreateHooks, config.DocsPath, config.SchemasPath = nil, "", "" // No links in answers, and no page that loads from elsewhere.
-	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
-	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[run.Values](), reflect.TypeFor[map[string]any]())
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
+	document := huma.DefaultConfig("Waybill", "1")
+	document.CreateHooks, document.DocsPath, document.SchemasPath = nil, "", "" // No links in answers, and no page that loads from elsewhere.
+	document.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	document.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[run.Values](), reflect.TypeFor[map[string]any]())
+	document.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		keyScheme:    {Type: "apiKey", In: "header", Name: "X-API-KEY"},
 		bearerScheme: {Type: "http", Scheme: "bearer", Description: "The API key"},
 		ackScheme:    {Type: "http", Scheme: "bearer", Description: "The ack.token of the batch"},
 	}
-	config.Security = []map[string][]string{{keyScheme: {}}, {bearerScheme: {}}}
-	return config
+	document.Security = []map[string][]string{{keyScheme: {}}, {bearerScheme: {}}}
+	return document
 }
 
 func schemaName(t reflect.Type, hint string) string {
@@ -37,6 +38,8 @@ func schemaName(t reflect.Type, hint string) string {
 	switch t {
 	case reflect.TypeFor[Error]():
 		return "ErrorAnswer"
+	case reflect.TypeFor[config.Fault]():
+		return "FieldProblem"
 	case reflect.TypeFor[alerts.Attempt]():
 		return "DeliveryAttempt"
 	case reflect.TypeFor[alerts.Data]():
