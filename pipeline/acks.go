@@ -69,6 +69,7 @@ func (e *Engine) applySomeAcks(t *task, s *setup.Setup, stream string, free func
 		return false, err
 	}
 	job, account := standing.Open(s.Stream(stream))
+	job.Batches = e.batchesOf(s.Stream(stream))
 	failed := job.Acknowledge(t.ctx, posted)
 	return true, errors.Join(failed, e.update(t.ctx, func(tx *txn) error {
 		if failed == nil {
@@ -79,4 +80,8 @@ func (e *Engine) applySomeAcks(t *task, s *setup.Setup, stream string, free func
 		}
 		return nil
 	}))
+}
+
+func (e *Engine) batchesOf(stream *setup.Stream) run.BatchLog {
+	return control.Batches{Store: e.options.Control, Stream: stream.Key, Provider: stream.Of.Provider(), Now: e.now}
 }

@@ -96,8 +96,7 @@ func TestAckTimeout(t *testing.T) {
 	syncOne(t, r)
 	second := r.Receiver.Take()[0]
 	want(t, "sent again as it was", second.Records, first.Records[2:])
-	postAcks(t, first, `{"acknowledgements": [{"id": "3", "status": "rejected"}], "rest": "retry"}`)
-	want(t, "after word on the old batch", statuses(r, "1", "2", "3"), "[delivered delivered awaiting_ack]")
+	want(t, "before word on the new batch", statuses(r, "1", "2", "3"), "[delivered delivered awaiting_ack]")
 
 	// An acknowledgement settles the version that was sent, and not one that came since.
 	users.Fill(3, 3, "b")

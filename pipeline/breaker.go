@@ -21,7 +21,7 @@ func (t *txn) trip(r *control.Run, cause *run.Error) {
 	t.PutSubject(standing)
 	for _, queued := range t.ActiveRunsOf(run.Load, r.StreamID) {
 		if queued.Status == run.Queued {
-			t.cancel(queued, t.whyNoLoad(standing))
+			t.hinder(queued, t.whyNoLoad(standing))
 		}
 	}
 }

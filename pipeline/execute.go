@@ -101,30 +101,23 @@ func (e *Engine) doRun(t *task) error {
 
 // start claims a ready run, or calls it off if its stream may not load.
 func (t *txn) start(r *control.Run, node string) {
-	if why := standing.WhyNoExtract(t.Setup, t.DatasetOf(r.Kind, r.Subject())); why != nil {
+	if why := t.whyNoStart(r); why != nil {
 		t.end(r, run.Cancelled, why)
 		return
 	}
-	if r.Kind == run.Load {
-		standing := t.Subject(run.Load, r.StreamID)
-		why := t.whyNoLoad(standing)
-		if r.Probe && why != nil && why.Code == run.CodeCircuitBroken {
-			why = nil
-		}
-		if why == nil && !r.Load.MarkDelivered {
-			why = t.whyWait(r.StreamID)
-			if standing.Waiting != (why != nil) {
-				standing.Waiting = why != nil
-				t.PutSubject(standing)
-			}
-		}
-		if why != nil {
-			t.end(r, run.Cancelled, why)
-			return
-		}
-	}
 	r.Status, r.Node, r.StartedAt = run.Running, node, &t.now
 	t.PutRun(r)
+}
+
+func (t *txn) whyNoStart(r *control.Run) *run.Error {
+	if r.Kind == run.Extract {
+		return standing.WhyNoExtract(t.Setup, t.Dataset(r.DatasetID))
+	}
+	t.takeTurn(r)
+	if r.Turn.DeletesGo || r.Load.Resends() && t.Stream(r.StreamID).Problem == nil {
+		return nil
+	}
+	return r.Turn.Hindrance
 }
 
 func (e *Engine) runExtract(t *task, s *setup.Setup, r *control.Run) (run.Report, error) {
@@ -153,7 +146,8 @@ func (e *Engine) runLoad(t *task, s *setup.Setup, r *control.Run, job *load.Job,
 		return report, run.Errorf(run.BlameConfig, run.CodeServerNeeded,
 			"%s: receivers download the batch files of destination %q from Waybill, which is not serving; start `waybill serve`, or set artifacts to a bucket", s.Config.At("destinations", d.Name, "format"), d.Name)
 	}
-	job.Options, job.Probe, job.Grace = r.Load, r.Probe, stopGrace
+	job.Options, job.Probe, job.Turn, job.Grace = r.Load, r.Probe, r.Turn, stopGrace
+	job.Batches = e.batchesOf(s.Stream(r.StreamID))
 	job.Progress = func(counts run.Counts) { t.counts.Store(&counts) }
 	if job.ID, err = uuid.Parse(r.ID); err != nil {
 		return report, err

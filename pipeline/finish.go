@@ -26,7 +26,7 @@ func (t *txn) finish(r *control.Run, report run.Report, err error) {
 		status = run.Succeeded
 	case err == nil:
 		status, cause = run.Partial, partialCause(r, report.Failures[0])
-	case cause.Code == run.CodeCancelled:
+	case cause.Code == run.CodeCancelled, r.Turn.Hindrance != nil && cause.Code == r.Turn.Hindrance.Code:
 		status = run.Cancelled
 	case cause.Code == run.CodeInterrupted:
 		status = run.Interrupted
@@ -38,10 +38,13 @@ func (t *txn) finish(r *control.Run, report run.Report, err error) {
 		if tripped {
 			t.trip(r, cause)
 		}
+		if r.Kind == run.Load {
+			t.noteSequel(r, status, report.Sequel)
+		}
 		// The work of a run that was cut short is taken up again, unless
 		// somebody wanted it stopped.
 		again := !r.CancelRequested && (status == run.Interrupted || errors.Is(err, errStopping) && t.engine.serving())
-		for _, next := range t.queueNext(r, status, again) {
+		for _, next := range t.queueNext(r, status, again, report.Sequel) {
 			if status != run.Interrupted {
 				t.adopt(next)
 			}
@@ -77,7 +80,7 @@ func partialCause(r *control.Run, first run.Failure) *run.Error {
 	return run.Errorf(blame, run.CodeRecordsFailed, "%d of %d %s failed. The first: %s", r.Errored, max(r.Processed, r.Errored), noun, first)
 }
 
-func (t *txn) queueNext(r *control.Run, status run.Status, again bool) (next []*control.Run) {
+func (t *txn) queueNext(r *control.Run, status run.Status, again bool, sequel run.Sequel) (next []*control.Run) {
 	if r.Kind == run.Extract {
 		// An interrupted extract may have committed, so its loads follow too.
 		if r.Extract.Loads() && (status.Finished() || status == run.Interrupted) {
@@ -100,14 +103,10 @@ func (t *txn) queueNext(r *control.Run, status run.Status, again bool) (next []*
 		options := r.Load
 		options.AllowDeletes = false
 		return append(next, t.queueLoad(r.StreamID, options, 0))
-	case status.Finished():
-		for _, follower := range t.Stream(r.StreamID).Followers {
-			if standing := t.Subject(run.Load, follower.Name); standing.Waiting && t.whyNoLoad(standing) == nil {
-				next = append(next, t.queueLoad(follower.Name, run.LoadOptions{}, 0))
-			}
-		}
+	case status == run.Interrupted, status == run.Cancelled && r.Turn.Hindrance == nil:
+		return nil
 	}
-	return next
+	return t.passTurn(r, status, sequel)
 }
 
 // end gives a run its final status, and raises its events.
@@ -118,7 +117,7 @@ func (t *txn) end(r *control.Run, status run.Status, cause *run.Error, failures 
 	t.ended = append(t.ended, r)
 
 	standing := t.Subject(r.Kind, r.Subject())
-	if started || standing.Waiting {
+	if started && r.Turn.Hindrance == nil || standing.Waiting {
 		standing.Last = &r.Run
 	}
 	if started {

@@ -70,6 +70,7 @@ func (t *txn) reviewStream(name string, acked bool) {
 	s := t.Standing(run.Load, name)
 	was := s.Failing
 	t.noteRejections(s, acked)
+	t.tellOverdue(s)
 	if s.Failing && s.Active == nil && s.Counts.Census.Owed == 0 && t.isWell(s) {
 		t.raiseRecovery(s.Subject, t.about(s.Subject), fmt.Sprintf("Stream %s has no failed records left", name))
 	}

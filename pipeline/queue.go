@@ -79,7 +79,7 @@ func (t *txn) queueExtracts(datasets []string, options func(dataset string) run.
 
 func (t *txn) queueLoad(stream string, options run.LoadOptions, trigger int64) *control.Run {
 	r, joined := t.joinOrCreate(run.Load, stream, trigger, func(r *control.Run) bool {
-		return !r.Probe && !r.Load.MarkDelivered && !options.MarkDelivered
+		return !r.Probe && !r.Turn.Leftovers && !r.Load.MarkDelivered && !options.MarkDelivered
 	})
 	if joined {
 		options = options.Merge(r.Load)
@@ -125,30 +125,8 @@ func (t *txn) queueAfterExtract(r *control.Run) (queued []*control.Run) {
 	return queued
 }
 
-// whyWait returns the failure of a stream that this one comes after, or nil.
-func (t *txn) whyWait(stream string) *run.Error {
-	failed := func(s *control.Subject) bool { return s.Last != nil && !s.Last.Status.Finished() }
-	for _, earlier := range t.Stream(stream).Earlier {
-		var why string
-		switch s := t.Subject(run.Load, earlier.Name); {
-		case s.Breaker != nil:
-			why = "whose circuit breaker is set"
-		case s.Paused:
-			why = "which is paused"
-		case failed(s):
-			why = "whose last load did not finish"
-		case earlier.Dataset != t.Stream(stream).Dataset && failed(t.Subject(run.Extract, earlier.Dataset)):
-			why = "whose dataset's last extract did not finish"
-		default:
-			continue
-		}
-		return run.Errorf(run.BlameConfig, run.CodeWaitingForStream, "stream %q comes after %q, %s; it loads as soon as that one has", stream, earlier.Name, why)
-	}
-	return nil
-}
-
 func (t *txn) whyNoLoad(s *control.Subject) *run.Error {
-	return standing.WhyNoLoad(t.Setup, t.Stream(s.Name), s)
+	return standing.WhyNoLoadAt(t.Setup, t.Stream(s.Name), s, t.now)
 }
 
 func (t *txn) probes(s *control.Subject) bool { return standing.Probes(t.Setup, s) }

@@ -89,8 +89,8 @@ func (e *Engine) Cancel(ctx context.Context, ref run.Ref) (cancelled run.Run, er
 	return cancelled, err
 }
 
-// ChangeStream resets a stream's breaker, or pauses or resumes it. Pausing
-// stops a load that is under way.
+// ChangeStream resets a stream's breaker and ends its long wait, or pauses or
+// resumes it. Pausing stops a load that is under way.
 func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.StreamChange) error {
 	return e.update(ctx, func(t *txn) error {
 		if t.Stream(stream) == nil {
@@ -103,7 +103,12 @@ func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.Str
 			t.reset(standing, "by an operator")
 			t.audit(ctx, "stream.reset", t.Stream(stream), nil)
 		}
+		if change.IsCircuitBroken != nil && standing.HeldUntil != nil {
+			standing.HeldUntil = nil
+			t.PutSubject(standing)
+		}
 		if change.IsPaused == nil {
+			t.resume(standing)
 			return nil
 		}
 		if standing.Paused != *change.IsPaused {
@@ -115,9 +120,10 @@ func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.Str
 		t.PutSubject(standing)
 		for _, r := range t.ActiveRunsOf(run.Load, stream) {
 			if standing.Paused {
-				t.cancel(r, byOperator(run.Load, run.CodeStreamPaused, "paused its stream"))
+				t.hinder(r, byOperator(run.Load, run.CodeStreamPaused, "paused its stream"))
 			}
 		}
+		t.resume(standing)
 		return nil
 	})
 }

@@ -47,7 +47,7 @@ func known(s *setup.Setup, due []*control.Subject) []*control.Subject {
 // firedAtOnce bounds one transaction. The next step fires more.
 const firedAtOnce = 2000
 
-// fireSchedules queues the extracts and probes whose time has come.
+// fireSchedules queues the extracts, probes and held loads whose time has come.
 func (t *txn) fireSchedules() {
 	var datasets []string
 	full := map[string]bool{}
@@ -55,6 +55,10 @@ func (t *txn) fireSchedules() {
 	subjects := known(t.Setup, t.DueSubjects(t.now))
 	t.hasWork = t.hasWork || len(subjects) > firedAtOnce
 	for _, subject := range subjects[:min(len(subjects), firedAtOnce)] {
+		if subject.HeldUntil != nil {
+			t.endHold(subject)
+			continue
+		}
 		if subject.Kind == run.Load {
 			t.fireProbe(subject)
 			continue

@@ -27,7 +27,11 @@ func (e *Engine) tidyLoop(ctx context.Context) {
 // Tidy removes what is past its retention, and finishes erasures. A server does so by itself.
 func (e *Engine) Tidy(ctx context.Context) error {
 	for more := true; more && ctx.Err() == nil; {
-		if err := e.update(ctx, func(t *txn) error { more = t.Prune(t.now.Add(-t.Config.Retention)); return nil }); err != nil {
+		if err := e.update(ctx, func(t *txn) error {
+			before := t.now.Add(-t.Config.Retention)
+			more = t.Prune(before) || t.PruneBatches(before)
+			return nil
+		}); err != nil {
 			return err
 		}
 	}

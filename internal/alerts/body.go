@@ -45,7 +45,7 @@ func (e Event) severity() string {
 	switch e.Type {
 	case ExtractSucceeded, LoadSucceeded, DatasetRecovered, StreamRecovered, StreamCircuitReset:
 		return "success"
-	case ExtractPartial, LoadPartial, DatasetStale, DatasetLate, StreamRecordsRejected:
+	case ExtractPartial, LoadPartial, DatasetStale, DatasetLate, StreamRecordsRejected, StreamAcksOverdue:
 		return "warning"
 	default:
 		return "error"

@@ -24,6 +24,7 @@ const (
 	DatasetStale          = config.DatasetStale
 	DatasetLate           = config.DatasetLate
 	StreamRecordsRejected = config.StreamRecordsRejected
+	StreamAcksOverdue     = config.StreamAcksOverdue
 )
 
 // The types of event that are only logged: an alert about an alert could

@@ -17,12 +17,13 @@ const (
 	DatasetStale          = "dataset.stale"
 	DatasetLate           = "dataset.late"
 	StreamRecordsRejected = "stream.records_rejected"
+	StreamAcksOverdue     = "stream.acks_overdue"
 )
 
 var eventTypes = []string{
 	ExtractSucceeded, ExtractFailed, ExtractPartial, LoadSucceeded, LoadFailed, LoadPartial,
 	StreamCircuitBroken, StreamCircuitReset, StreamRecovered, DatasetRecovered,
-	DatasetStale, DatasetLate, StreamRecordsRejected,
+	DatasetStale, DatasetLate, StreamRecordsRejected, StreamAcksOverdue,
 }
 
 // EventTypes lists the types that an alert can subscribe to.

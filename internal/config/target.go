@@ -1,6 +1,10 @@
 package config
 
-import "strings"
+import (
+	"maps"
+	"slices"
+	"strings"
+)
 
 // Target names the host or table that a destination delivers to.
 func (d *Destination) Target() string {
@@ -12,6 +16,12 @@ func (d *Destination) Target() string {
 		rest = rest[:end]
 	}
 	return strings.ToLower(scheme + "://" + rest[strings.LastIndex(rest, "@")+1:])
+}
+
+// NamesProvider reports whether a request's URI or headers differ by provider.
+func (d *Destination) NamesProvider() bool {
+	parts := append(slices.Collect(maps.Values(d.RequestTemplate.Headers)), d.RequestTemplate.URI)
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(part, ".ProviderID") })
 }
 
 // SendsFiles reports whether a batch's records travel in a file behind a link.

@@ -181,12 +181,12 @@ func (rd *Reader) refreshStreams(ctx context.Context, s *setup.Setup, all, datas
 	})
 }
 
-// CountAcked counts the streams that acknowledgements have changed, so that
+// CountAcked counts the streams that acknowledgements, or their lack, have changed, so that
 // events tell of them though nobody looks. Unless all is true, it leaves those
 // that were counted a moment ago.
 func (rd *Reader) CountAcked(ctx context.Context, all bool) error {
 	var acked []*control.Counts
-	if err := rd.View(ctx, func(tx *control.Tx) { acked = tx.Acked() }); err != nil {
+	if err := rd.View(ctx, func(tx *control.Tx) { acked = tx.Acked(rd.now()) }); err != nil {
 		return err
 	}
 	var names []string

@@ -73,7 +73,7 @@ func (rd *Reader) trace(ctx context.Context, stream *setup.Stream, id string) (t
 	var dataset *control.Subject
 	var rows []run.Fault
 	err = rd.View(ctx, func(tx *control.Tx) {
-		why, dataset = WhyNoLoad(rd.Setup(), stream, tx.Subject(run.Load, stream.Name)), tx.Subject(run.Extract, stream.Dataset)
+		why, dataset = WhyNoLoadAt(rd.Setup(), stream, tx.Subject(run.Load, stream.Name), rd.now()), tx.Subject(run.Extract, stream.Dataset)
 		rows = FailedRows(tx, dataset)
 	})
 	if err != nil {

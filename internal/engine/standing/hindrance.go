@@ -1,6 +1,10 @@
 package standing
 
 import (
+	"cmp"
+	"time"
+
+	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
@@ -24,6 +28,20 @@ func WhyNoLoad(in *setup.Setup, stream *setup.Stream, s *control.Subject) *run.E
 			"the circuit breaker of stream %q is set (%s); mend the destination, then run `waybill reset %[1]s`", s.Name, s.Breaker.Cause.Message)
 	}
 	return nil
+}
+
+// WhyHeld is not nil during a long wait that the destination asked for.
+func WhyHeld(stream *setup.Stream, s *control.Subject, now time.Time) *run.Error {
+	if s.HeldUntil == nil || !s.HeldUntil.After(now) {
+		return nil
+	}
+	return run.Errorf(run.BlameDestination, string(destinations.RateLimited),
+		"stream %q waits until %s, as destination %q asked; `waybill reset %[1]s` ends the wait", s.Name, stamp(*s.HeldUntil), stream.Destination)
+}
+
+// WhyNoLoadAt returns WhyNoLoad, or else WhyHeld.
+func WhyNoLoadAt(in *setup.Setup, stream *setup.Stream, s *control.Subject, now time.Time) *run.Error {
+	return cmp.Or(WhyNoLoad(in, stream, s), WhyHeld(stream, s, now))
 }
 
 // WhyNoExtract returns what stops a dataset's extracts, or nil.

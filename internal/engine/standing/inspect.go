@@ -16,7 +16,7 @@ func (rd *Reader) hindrance(ctx context.Context, s *setup.Setup, stream string) 
 	if s.Stream(stream) == nil {
 		return nil, s.Unknown("stream", stream)
 	}
-	err = rd.View(ctx, func(tx *control.Tx) { why = WhyNoLoad(s, s.Stream(stream), tx.Subject(run.Load, stream)) })
+	err = rd.View(ctx, func(tx *control.Tx) { why = WhyNoLoadAt(s, s.Stream(stream), tx.Subject(run.Load, stream), rd.now()) })
 	return why, err
 }
 

@@ -48,6 +48,8 @@ func (t *Tx) PutCounts(c *Counts) {
 	var acked int64
 	if c.Acked {
 		acked = 1
+	} else if until := c.Census.Until; !until.IsZero() {
+		acked = until.UnixMicro()
 	}
 	t.exec(`INSERT INTO waybill_counts (kind, name, provider, doc, acked, rejections) VALUES ($1, $2, $3, $4, $5, '{}')
 		ON CONFLICT (kind, name) DO UPDATE SET provider = $3, doc = $4, acked = $5`, string(c.Kind), c.Name, c.Provider, encode(t, c), acked)

@@ -57,6 +57,9 @@ func (t *Tx) EraseResource(r *Resource) {
 	if r.Kind == config.SourceKind {
 		return
 	}
+	if r.Kind == config.StreamKind {
+		t.exec(`DELETE FROM waybill_batches WHERE stream = $1`, r.Key)
+	}
 	heirs := slices.DeleteFunc(t.Named(r.Kind, r.Name), func(other *Resource) bool { return other.Displaced || other.Erasing })
 	if len(heirs) > 0 && heirs[0].Provider == r.Provider {
 		return // The name's history goes on.
@@ -79,7 +82,7 @@ func (t *Tx) RevokeKeys(provider string) {
 // EraseProvider removes all that names a provider, but for the audit entry of its
 // erasure, which is its last.
 func (t *Tx) EraseProvider(id string) {
-	for _, table := range []string{"waybill_runs", "waybill_events", "waybill_failed_rows", "waybill_counts", "waybill_keys"} {
+	for _, table := range []string{"waybill_runs", "waybill_events", "waybill_failed_rows", "waybill_counts", "waybill_batches", "waybill_keys"} {
 		t.exec(`DELETE FROM `+table+` WHERE provider = $1`, id)
 	}
 	t.exec(`DELETE FROM waybill_audit WHERE provider = $1 AND type <> 'provider.erased'`, id)

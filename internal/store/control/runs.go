@@ -14,6 +14,8 @@ type Run struct {
 	Extract run.ExtractOptions `json:"extract_options,omitzero"`
 	Load    run.LoadOptions    `json:"load_options,omitzero"`
 	Probe   bool               `json:"probe,omitempty"`
+	// Turn is given to a load when it starts, but for Leftovers.
+	Turn run.Turn `json:"turn,omitzero"`
 	// AsOf is the dataset's Seq when mark_delivered was asked for.
 	AsOf uint64 `json:"as_of,omitempty"`
 	// CancelRequested tells the node that runs it to stop.

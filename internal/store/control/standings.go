@@ -1,6 +1,9 @@
 package control
 
-import "github.com/waybill/waybill/internal/run"
+import (
+	"time"
+	"github.com/waybill/waybill/internal/run"
+)
 
 // Standing is all that says how a dataset or stream stands.
 type Standing struct {
@@ -62,7 +65,8 @@ func (t *Tx) Standing(kind run.Kind, name string) *Standing {
 	return t.Standings(kind, []string{name})[name]
 }
 
-// Acked lists the streams that acknowledgements were applied to since they were counted.
-func (t *Tx) Acked() []*Counts {
-	return docs[Counts](t, `SELECT doc FROM waybill_counts WHERE acked = 1`)
+// Acked lists the streams that, since they were counted, had acknowledgements
+// applied or one fall due. The column acked is when that happened, or will.
+func (t *Tx) Acked(now time.Time) []*Counts {
+	return docs[Counts](t, `SELECT doc FROM waybill_counts WHERE acked > 0 AND acked <= $1`, now.UnixMicro())
 }

@@ -48,6 +48,12 @@ type Subject struct {
 	AcksOverdue int64 `json:"acks_overdue,omitempty"`
 	// HoldsDeletes counts the deletes that wait for the streams after this one.
 	HoldsDeletes int64 `json:"holds_deletes,omitempty"`
+	// DeletesAwait names those that have yet to load.
+	DeletesAwait []string `json:"deletes_await,omitempty"`
+	// DeletesAllowed is true if the deletes were let past max_deletes.
+	DeletesAllowed bool `json:"deletes_allowed,omitempty"`
+	// Reach is known of a stream that others come after.
+	Reach run.Reach `json:"reach,omitempty"`
 }
 
 // Trouble is what went wrong in the latest of some runs.
@@ -74,6 +80,9 @@ type Breaker struct {
 
 // DueAt is the next time that something is planned for the subject, or nil.
 func (s *Subject) DueAt() *time.Time {
+	if s.HeldUntil != nil {
+		return s.HeldUntil
+	}
 	if s.Breaker != nil && !s.Breaker.Idle {
 		return &s.Breaker.NextProbe
 	}

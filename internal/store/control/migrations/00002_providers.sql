@@ -102,3 +102,15 @@ CREATE TABLE waybill_keys (
     doc      TEXT NOT NULL
 );
 CREATE INDEX waybill_keys_by_provider ON waybill_keys (provider);
+
+-- The records that an accepted batch left awaiting acknowledgement. stream is a key.
+CREATE TABLE waybill_batches (
+    id         TEXT   PRIMARY KEY,
+    stream     TEXT   NOT NULL,
+    provider   TEXT   NOT NULL,
+    created_at BIGINT NOT NULL,
+    doc        TEXT   NOT NULL
+);
+CREATE INDEX waybill_batches_by_stream ON waybill_batches (stream);
+CREATE INDEX waybill_batches_by_provider ON waybill_batches (provider);
+CREATE INDEX waybill_batches_by_time ON waybill_batches (created_at);
