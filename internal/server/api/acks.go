@@ -9,9 +9,11 @@ import (
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // Acknowledged is the data of the answer to posted acknowledgements.
@@ -84,22 +86,27 @@ func isAckStatus(status destinations.AckStatus) bool {
 // ackStream is the context key of the stream that a request's token names.
 type ackStream struct{}
 
-func (a *API) authorizeAck(ctx huma.Context) (huma.Context, *Error) {
+// authorizeAck stands in for a key, and like one is checked before the body is read.
+func (a *API) authorizeAck(ctx huma.Context, next func(huma.Context)) {
+	_, w := humago.Unwrap(ctx)
 	tokens, err := a.Keys.AckTokens()
 	if err != nil {
-		return ctx, newError(http.StatusServiceUnavailable, "", "the token cannot be checked now; post again later")
+		newError(http.StatusServiceUnavailable, "", "the token cannot be checked now; post again later").write(w)
+		return
 	}
 	stream, ok := tokens.Check(bearer(ctx.Header("Authorization")), ctx.Param("id"))
 	if !ok {
-		return ctx, newError(http.StatusUnauthorized, "", "give this batch's ack.token as Authorization: Bearer TOKEN")
+		newError(http.StatusUnauthorized, "", "give this batch's ack.token as Authorization: Bearer TOKEN").write(w)
+		return
 	}
-	return huma.WithValue(ctx, ackStream{}, stream), nil
+	next(huma.WithValue(ctx, ackStream{}, stream))
 }
 
 func (a *API) routeAcks() {
 	acks := op("POST /import/batches/{id}/acknowledgements", "acknowledge-batch", "Tell the outcome of single records in a batch")
 	acks.Security, acks.MaxBodyBytes, acks.SkipValidateBody = []map[string][]string{{ackScheme: {}}}, maxAckBody, true
-	route(a, acks, func(ctx context.Context, in *postedAcks) (*one[Acknowledged], error) {
+	acks.Middlewares = huma.Middlewares{a.authorizeAck}
+	route(a, access.Public, acks, func(ctx context.Context, in *postedAcks) (*one[Acknowledged], error) {
 		stream, _ := ctx.Value(ackStream{}).(string)
 		records := each(in.Body.Records, func(ack Acknowledgement) destinations.Acknowledgement { return destinations.Acknowledgement(ack) })
 		err := a.Engine.Acknowledge(ctx, stream, run.PostedAcks{BatchID: in.ID, Acknowledgements: destinations.Acknowledgements{Records: records, Rest: in.Body.Rest}})

@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/waybill/waybill/internal/alerts"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/desk"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -67,12 +68,12 @@ type (
 )
 
 func (a *API) routeAlerts() {
-	route(a, op("GET /alerts", "list-alerts", "List alerts"), func(_ context.Context, p *Paging) (*many[Alerts], error) {
+	route(a, access.Read, op("GET /alerts", "list-alerts", "List alerts"), func(_ context.Context, p *Paging) (*many[Alerts], error) {
 		all := a.Engine.Config().Alerts
 		names, next := namesOn(p, slices.Sorted(maps.Keys(all)))
 		return list(p, Alerts{each(names, func(name string) Alert { return showAlert(all[name]) })}, next, nil)
 	})
-	route(a, op("GET /events", "list-events", "List events, newest first"), func(ctx context.Context, in *eventFilter) (*many[Events], error) {
+	route(a, access.Read.OrProvider(), op("GET /events", "list-events", "List events, newest first"), func(ctx context.Context, in *eventFilter) (*many[Events], error) {
 		page, err := in.page()
 		if err != nil {
 			return nil, err
@@ -84,14 +85,14 @@ func (a *API) routeAlerts() {
 		events, next, err := a.Desk(ctx).For(in.ProviderID).Events(ctx, control.EventFilter{Type: in.Type, Period: period}, page)
 		return list(&in.Paging, Events{each(events, func(e *control.Event) alerts.Event { return e.Event })}, seqCursor(next), err)
 	})
-	route(a, op("GET /events/{id}", "get-event", "Get an event"), func(ctx context.Context, in *ByID) (*one[OneEvent], error) {
+	route(a, access.Read.OrProvider(), op("GET /events/{id}", "get-event", "Get an event"), func(ctx context.Context, in *ByID) (*one[OneEvent], error) {
 		event, err := a.Desk(ctx).Event(ctx, in.ID)
 		if err != nil {
 			return nil, err
 		}
 		return answer(OneEvent{event.Event}, nil)
 	})
-	route(a, op("GET /deliveries", "list-deliveries", "List deliveries of events to alerts, newest first"), func(ctx context.Context, in *deliveryFilter) (*many[Deliveries], error) {
+	route(a, access.Read, op("GET /deliveries", "list-deliveries", "List deliveries of events to alerts, newest first"), func(ctx context.Context, in *deliveryFilter) (*many[Deliveries], error) {
 		page, err := in.page()
 		if err != nil {
 			return nil, err
@@ -99,13 +100,13 @@ func (a *API) routeAlerts() {
 		deliveries, next, err := a.Desk(ctx).For(in.ProviderID).Deliveries(ctx, control.DeliveryFilter{Status: in.Status, AlertID: in.AlertID, EventID: in.EventID}, page)
 		return list(&in.Paging, Deliveries{orEmpty(deliveries)}, seqCursor(next), err)
 	})
-	ofDelivery := func(operation huma.Operation, do func(desk.Desk, context.Context, string) (control.Delivery, error)) {
-		route(a, operation, func(ctx context.Context, in *ByID) (*one[OneDelivery], error) {
+	ofDelivery := func(rule access.Rule, operation huma.Operation, do func(desk.Desk, context.Context, string) (control.Delivery, error)) {
+		route(a, rule, operation, func(ctx context.Context, in *ByID) (*one[OneDelivery], error) {
 			delivery, err := do(a.Desk(ctx), ctx, in.ID)
 			return answer(OneDelivery{delivery}, err)
 		})
 	}
-	ofDelivery(op("GET /deliveries/{id}", "get-delivery", "Get a delivery with its attempts"), desk.Desk.Delivery)
-	ofDelivery(accepted(op("POST /deliveries/{id}/replay", "replay-delivery", "Start a delivery's schedule again")), desk.Desk.Replay)
-	ofDelivery(op("POST /deliveries/{id}/dismiss", "dismiss-delivery", "Give up a dead delivery"), desk.Desk.Dismiss)
+	ofDelivery(access.Read, op("GET /deliveries/{id}", "get-delivery", "Get a delivery with its attempts"), desk.Desk.Delivery)
+	ofDelivery(access.Operate, accepted(op("POST /deliveries/{id}/replay", "replay-delivery", "Start a delivery's schedule again")), desk.Desk.Replay)
+	ofDelivery(access.Operate, op("POST /deliveries/{id}/dismiss", "dismiss-delivery", "Give up a dead delivery"), desk.Desk.Dismiss)
 }

@@ -4,16 +4,14 @@ package api
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/waybill/waybill/internal/server/desk"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/keys"
 	"github.com/waybill/waybill/pipeline"
@@ -39,18 +37,23 @@ type Options struct {
 	Reload func(context.Context) error
 }
 
-// API is an http.Handler. Other parts of the server add their routes to Mux.
+// API is an http.Handler.
 type API struct {
 	Options
-	*http.ServeMux
-	huma huma.API
+	Access *access.Keys
+
+	mux    *http.ServeMux
+	huma   huma.API
+	routes []access.Route
+	mounts []string
 }
 
 // New builds the API.
 func New(options Options) *API {
 	useOurErrors()
-	a := &API{Options: options, ServeMux: http.NewServeMux()}
-	a.huma = humago.New(a.ServeMux, documentConfig())
+	a := &API{Options: options, mux: http.NewServeMux()}
+	a.Access = &access.Keys{Control: a.Control, Update: a.Engine.Providers().Update, Clock: a.Engine.Reader().Clock, ServerKey: a.APIKey}
+	a.huma = humago.New(a.mux, documentConfig())
 	a.huma.UseMiddleware(a.authorize)
 	a.routeResources()
 	a.routeProviders()
@@ -61,13 +64,24 @@ func New(options Options) *API {
 	a.routeFaults()
 	a.routeAcks()
 	a.routeAlerts()
+	a.routeKeys()
 	a.routeHealth()
 	completeDocument(a.huma.OpenAPI())
 	return a
 }
 
-// Desk returns what a request may read and do.
-func (a *API) Desk(context.Context) desk.Desk { return desk.New(a.Engine, a.Control) }
+// Handle adds a part of the server that knows its callers by something other
+// than a key in a header, such as a session or a signed URL.
+func (a *API) Handle(pattern string, handler http.Handler) {
+	a.mounts = append(a.mounts, pattern)
+	a.mux.Handle(pattern, handler)
+}
+
+// Mounts lists the patterns that Handle was given.
+func (a *API) Mounts() []string { return slices.Clone(a.mounts) }
+
+// Handler returns what would serve a request, and its pattern; that is empty if nothing would.
+func (a *API) Handler(r *http.Request) (http.Handler, string) { return a.mux.Handler(r) }
 
 // ServeHTTP implements http.Handler.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -77,15 +91,19 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Every body is JSON, whatever `curl -d` calls it.
-	if strings.HasPrefix(r.URL.Path, "/import/") || r.URL.Path == "/plan" {
+	if strings.HasPrefix(r.URL.Path, "/import/") || r.URL.Path == "/plan" || r.URL.Path == "/keys" {
 		r.Header.Set("Content-Type", "application/json")
 	}
-	a.ServeMux.ServeHTTP(w, r)
+	a.mux.ServeHTTP(w, r)
 }
 
 func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
-	if !a.HasKey(r.Header.Get) {
-		errNoKey.write(w)
+	p, err := a.caller(r)
+	if err == nil && !p.Known() {
+		err = access.Read.Check(p)
+	}
+	if err != nil {
+		asError(err).write(w)
 		return
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
@@ -102,46 +120,10 @@ func (a *API) noRoute(w http.ResponseWriter, r *http.Request) {
 	newError(http.StatusNotFound, "", "there is no such route; /openapi.json lists them").write(w)
 }
 
-var errNoKey = newError(http.StatusUnauthorized, "", "give the API key in the header X-API-KEY, or as Authorization: Bearer KEY")
-
-// HasKey reports whether a request's headers hold the API key.
-func (a *API) HasKey(header func(string) string) bool {
-	return a.IsKey(header("X-API-KEY")) || a.IsKey(bearer(header("Authorization")))
-}
-
-// IsKey compares hashes, so that its time tells neither the key nor its length.
-func (a *API) IsKey(given string) bool {
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(a.APIKey()))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && given != ""
-}
-
-func bearer(authorization string) string {
-	if scheme, token, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
-}
-
-// authorize runs before any body is read. A route needs the key unless it
-// states a security of its own.
-func (a *API) authorize(ctx huma.Context, next func(huma.Context)) {
-	var refusal *Error
-	switch security := ctx.Operation().Security; {
-	case security == nil && !a.HasKey(ctx.Header):
-		refusal = errNoKey
-	case len(security) > 0:
-		ctx, refusal = a.authorizeAck(ctx)
-	}
-	if refusal == nil {
-		next(ctx)
-		return
-	}
-	_, w := humago.Unwrap(ctx)
-	refusal.write(w)
-}
-
-// route registers an operation whose errors get our statuses and lose any secret.
-func route[In, Out any](a *API, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
+// route registers an operation for those whom a rule admits. Its errors get our
+// statuses and lose any secret.
+func route[In, Out any](a *API, rule access.Rule, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
+	a.guard(&op, rule)
 	if op.MaxBodyBytes == 0 {
 		op.MaxBodyBytes = maxBody
 	}
@@ -155,12 +137,7 @@ func route[In, Out any](a *API, op huma.Operation, handle func(context.Context, 
 		if err == nil {
 			return out, nil
 		}
-		failure := asError(err)
-		failure.Message = a.Engine.Config().Redact(failure.Message)
-		if failure.status == http.StatusInternalServerError && ctx.Err() == nil {
-			slog.Error("an API request failed", "operation", op.OperationID, "error", failure.Message)
-		}
-		return nil, failure
+		return nil, a.failure(ctx, op.OperationID, err)
 	})
 }
 
@@ -172,10 +149,5 @@ func op(pattern, id, summary string) huma.Operation {
 
 func accepted(op huma.Operation) huma.Operation {
 	op.DefaultStatus = http.StatusAccepted
-	return op
-}
-
-func public(op huma.Operation) huma.Operation {
-	op.Security = []map[string][]string{}
 	return op
 }

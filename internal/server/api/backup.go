@@ -8,6 +8,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/waybill/waybill/internal/server/access"
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 // RouteBackup adds the route that answers with what write writes. It must be
@@ -15,7 +17,7 @@ import (
 func (a *API) RouteBackup(write func(context.Context, io.Writer) error) {
 	operation := op("GET /backup", "get-backup", "An archive of the whole state, keys included, for waybill restore")
 	operation.Responses = map[string]*huma.Response{"200": {Description: "The archive", Content: map[string]*huma.MediaType{"application/zip": {}}}}
-	route(a, operation, func(context.Context, *struct{}) (*huma.StreamResponse, error) {
+	route(a, access.Admin, operation, func(context.Context, *struct{}) (*huma.StreamResponse, error) {
 		return a.download("application/zip", "a backup", write), nil
 	})
 }
@@ -42,6 +44,9 @@ func (a *API) Download(w http.ResponseWriter, r *http.Request, contentType, what
 		panic(http.ErrAbortHandler) // Only a broken connection can still tell the client.
 	}
 	w.Header().Del("Content-Disposition")
+	if !access.From(r.Context()).IsOperator() {
+		message = desk.OperatorsFault
+	}
 	newError(http.StatusInternalServerError, "", message).write(w)
 }
 

@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // Client calls the API.
@@ -24,12 +26,19 @@ func NewClient(base, key string) *Client {
 	return &Client{base, key, &http.Client{Transport: new(http.Transport)}}
 }
 
-// Client returns a client that calls this API within the process.
-func (a *API) Client() *Client {
-	return &Client{"http://waybill", a.APIKey(), &http.Client{Transport: inProcess{a}}}
+// Client returns the client of a command that holds the state open itself.
+func (a *API) Client() *Client { return a.ClientAs(access.Command) }
+
+// ClientAs returns a client that calls this API within the process, and is held
+// to the same rules as that principal's own requests.
+func (a *API) ClientAs(p access.Principal) *Client {
+	return &Client{base: "http://waybill", http: &http.Client{Transport: inProcess{a, p}}}
 }
 
-type inProcess struct{ http.Handler }
+type inProcess struct {
+	api *API
+	as  access.Principal
+}
 
 func (p inProcess) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 	defer func() {
@@ -44,7 +53,7 @@ func (p inProcess) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 	if served.Body == nil {
 		served.Body = http.NoBody
 	}
-	p.ServeHTTP(recorder, served)
+	p.api.ServeAs(p.as, recorder, served)
 	return recorder.Result(), nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
@@ -46,7 +47,7 @@ type EditedPlanRequest struct {
 func ProofPath(dir, proof string) string { return filepath.Join(dir, "plan-"+proof) }
 
 func (a *API) routeConfig() {
-	route(a, op("GET /config", "get-config", "Tell whether the servers have the same config as a file"), func(ctx context.Context, _ *struct{}) (*one[Configs], error) {
+	route(a, access.Read, op("GET /config", "get-config", "Tell whether the servers have the same config as a file"), func(ctx context.Context, _ *struct{}) (*one[Configs], error) {
 		digests := []string{}
 		err := a.Control.View(ctx, func(tx *control.Tx) error {
 			for _, n := range tx.Nodes() {
@@ -58,7 +59,7 @@ func (a *API) routeConfig() {
 		})
 		return answer(Configs{digests}, err)
 	})
-	route(a, op("POST /reload", "reload", "Have this node read its config again, as SIGHUP does; 400 lists the problems"), func(ctx context.Context, _ *struct{}) (*one[Reloaded], error) {
+	route(a, access.Admin, op("POST /reload", "reload", "Have this node read its config again, as SIGHUP does; 400 lists the problems"), func(ctx context.Context, _ *struct{}) (*one[Reloaded], error) {
 		if a.Reload == nil {
 			return nil, run.Refuse(run.CodeServerNeeded, "only a server can reload")
 		}
@@ -67,7 +68,7 @@ func (a *API) routeConfig() {
 		}
 		return answer(Reloaded{orEmpty(a.Engine.Config().Warnings)}, nil)
 	})
-	route(a, op("POST /plan", "plan-edited", "For waybill plan: a plan under a config file that is not in force"),
+	route(a, access.Admin, op("POST /plan", "plan-edited", "For waybill plan: a plan under a config file that is not in force"),
 		func(ctx context.Context, in *struct{ Body EditedPlanRequest }) (*one[OnePlan], error) {
 			request, dir := in.Body, a.Engine.Config().State.Dir
 			if dir == "" || os.Remove(ProofPath(dir, request.Proof)) != nil {
@@ -80,10 +81,10 @@ func (a *API) routeConfig() {
 			plan, err := a.Engine.PlanUnder(ctx, c, request.StreamID, request.ExtractOptions)
 			return answer(OnePlan{plan}, err)
 		})
-	route(a, accepted(op("POST /import/reset", "reset-streams", "Clear the breakers of many streams, and queue their loads")),
+	route(a, access.Operate.OrProvider(), accepted(op("POST /import/reset", "reset-streams", "Clear the breakers of many streams, and queue their loads")),
 		func(ctx context.Context, in *struct{ Body *ResetRequest }) (*one[Loads], error) {
 			request := cmp.Or(in.Body, new(ResetRequest))
-			loads, err := a.Engine.ResetAll(ctx, request.DestinationID, request.ProviderID)
+			loads, err := a.Desk(ctx).For(request.ProviderID).ResetAll(ctx, request.DestinationID)
 			return answer(Loads{orEmpty(loads)}, err)
 		})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/providers"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // The bodies that make or change a resource. Package config checks what they hold.
@@ -50,17 +51,17 @@ func routeDefinition[Body definer, Shown any](a *API, kind config.Kind, get func
 		}
 		return get(ctx, &ByID{id})
 	}
-	route(a, op("POST "+path, "create-"+name, "Make a "+name+" for a provider"), func(ctx context.Context, in *struct{ Body Body }) (*one[Shown], error) {
+	route(a, access.Admin.OrLink(), op("POST "+path, "create-"+name, "Make a "+name+" for a provider"), func(ctx context.Context, in *struct{ Body Body }) (*one[Shown], error) {
 		return put(ctx, "", in.Body)
 	})
-	route(a, op("DELETE "+path+"/{id}", "delete-"+name, "Delete a "+name+" that was made by API, with its state; nothing is sent"),
+	route(a, access.Admin.OrLink(), op("DELETE "+path+"/{id}", "delete-"+name, "Delete a "+name+" that was made by API, with its state; nothing is sent"),
 		func(ctx context.Context, in *ByID) (*one[Deleted], error) {
 			return answer(Deleted{in.ID}, a.Engine.Providers().Delete(ctx, scopeOf(ctx), kind, in.ID))
 		})
 	if kind == config.StreamKind {
 		return // Its PATCH operates it too.
 	}
-	route(a, op("PATCH "+path+"/{id}", "change-"+name, "Replace some keys of a "+name+" that was made by API; null removes one"),
+	route(a, access.Admin.OrLink(), op("PATCH "+path+"/{id}", "change-"+name, "Replace some keys of a "+name+" that was made by API; null removes one"),
 		func(ctx context.Context, in *struct {
 			ByID
 			Body Body
@@ -113,6 +114,9 @@ func (a *API) editStream(ctx context.Context, in *streamEdit) (*one[OneStream], 
 }
 
 func (a *API) redefineStream(ctx context.Context, id string, keys json.RawMessage) error {
+	if err := access.Admin.OrLink().Check(access.From(ctx)); err != nil {
+		return err
+	}
 	var given map[string]json.RawMessage
 	_ = json.Unmarshal(keys, &given) // They were just encoded.
 	for key := range given {
@@ -125,4 +129,4 @@ func (a *API) redefineStream(ctx context.Context, id string, keys json.RawMessag
 }
 
 // scopeOf returns what the caller is held to.
-func scopeOf(context.Context) providers.Scope { return providers.Scope{} }
+func scopeOf(ctx context.Context) providers.Scope { return access.From(ctx).Scope() }

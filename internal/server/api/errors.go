@@ -12,6 +12,7 @@ import (
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/providers"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // Error is the body of every answer but a success.
@@ -75,6 +76,8 @@ func asError(err error) *Error {
 		return newError(http.StatusInternalServerError, "", err.Error())
 	case refusal.Code == run.CodeNotFound:
 		return newError(http.StatusNotFound, refusal.Code, refusal.Message)
+	case refusal.Code == access.CodeUnauthorized:
+		return newError(http.StatusUnauthorized, refusal.Code, refusal.Message)
 	case refusal.Code == run.CodeForbidden:
 		return newError(http.StatusForbidden, refusal.Code, refusal.Message)
 	case refusal.Code == run.CodeInvalidRequest:

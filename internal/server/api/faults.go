@@ -6,6 +6,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // Faults is the data of the list of failures.
@@ -20,7 +21,7 @@ type FaultFilter struct {
 }
 
 func (a *API) routeFaults() {
-	route(a, op("GET /import/errors", "list-errors", "List the rows and records that stand as failed; with since or until, those that failed then"),
+	route(a, access.Read.OrLink(), op("GET /import/errors", "list-errors", "List the rows and records that stand as failed; with since or until, those that failed then"),
 		func(ctx context.Context, in *struct {
 			FaultFilter
 			Paging
@@ -44,7 +45,7 @@ func (a *API) routeFaults() {
 
 	sheet := op("GET /import/errors.csv", "download-errors", "The same failures, all in one file for a spreadsheet")
 	sheet.Responses = map[string]*huma.Response{"200": {Description: "The file", Content: map[string]*huma.MediaType{"text/csv": {}}}}
-	route(a, sheet, func(ctx context.Context, in *FaultFilter) (*huma.StreamResponse, error) {
+	route(a, access.Read.OrLink(), sheet, func(ctx context.Context, in *FaultFilter) (*huma.StreamResponse, error) {
 		period, err := a.Desk(ctx).Period(in.Since, in.Until)
 		if err != nil {
 			return nil, err

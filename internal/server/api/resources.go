@@ -11,6 +11,7 @@ import (
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 )
 
 // The data of the answers about what the config defines.
@@ -73,11 +74,11 @@ func showDestination(d *config.Destination) run.Destination {
 }
 
 func (a *API) routeResources() {
-	route(a, op("GET /import/status", "get-status", "How datasets and streams stand, all in one answer"), func(ctx context.Context, in *Named) (*one[standing.Survey], error) {
+	route(a, access.Read.OrLink(), op("GET /import/status", "get-status", "How datasets and streams stand, all in one answer"), func(ctx context.Context, in *Named) (*one[standing.Survey], error) {
 		return answer(a.Desk(ctx).For(in.ProviderID).Survey(ctx, in.Names...))
 	})
 
-	route(a, op("GET /import/sources", "list-sources", "List sources"), func(ctx context.Context, in *pagedOfProvider) (*many[Sources], error) {
+	route(a, access.Read.OrLink(), op("GET /import/sources", "list-sources", "List sources"), func(ctx context.Context, in *pagedOfProvider) (*many[Sources], error) {
 		d, sources := a.Desk(ctx).For(in.ProviderID), []run.Source{}
 		names, next := namesOn(&in.Paging, d.SourceNames())
 		for _, name := range names {
@@ -87,8 +88,8 @@ func (a *API) routeResources() {
 		}
 		return list(&in.Paging, Sources{sources}, next, nil)
 	})
-	route(a, op("GET /import/sources/{id}", "get-source", "Get a source"), a.getSource)
-	route(a, op("POST /import/sources/{id}/test-source", "test-source", "Connect to a source and check its datasets' columns"),
+	route(a, access.Read.OrLink(), op("GET /import/sources/{id}", "get-source", "Get a source"), a.getSource)
+	route(a, access.Operate.OrLink(), op("POST /import/sources/{id}/test-source", "test-source", "Connect to a source and check its datasets' columns"),
 		func(ctx context.Context, in *ByID) (*one[SourceTest], error) {
 			tests, err := a.Desk(ctx).TestSource(ctx, in.ID)
 			result := SourceTest{OK: true, Datasets: tests}
@@ -98,26 +99,26 @@ func (a *API) routeResources() {
 			return answer(result, err)
 		})
 
-	route(a, op("GET /import/destinations", "list-destinations", "List destinations"), func(_ context.Context, p *Paging) (*many[Destinations], error) {
+	route(a, access.Read, op("GET /import/destinations", "list-destinations", "List destinations"), func(_ context.Context, p *Paging) (*many[Destinations], error) {
 		destinations := a.Engine.Config().Destinations
 		names, next := namesOn(p, slices.Sorted(maps.Keys(destinations)))
 		return list(p, Destinations{each(names, func(name string) run.Destination { return showDestination(destinations[name]) })}, next, nil)
 	})
-	route(a, op("GET /import/destinations/{id}", "get-destination", "Get a destination"), func(_ context.Context, in *ByID) (*one[OneDestination], error) {
+	route(a, access.Read, op("GET /import/destinations/{id}", "get-destination", "Get a destination"), func(_ context.Context, in *ByID) (*one[OneDestination], error) {
 		if destination := a.Engine.Config().Destinations[in.ID]; destination != nil {
 			return answer(OneDestination{showDestination(destination)}, nil)
 		}
 		return nil, notFound("destination", in.ID)
 	})
 
-	route(a, op("GET /import/datasets", "list-datasets", "List datasets"), func(ctx context.Context, in *pagedOfProvider) (*many[Datasets], error) {
+	route(a, access.Read.OrLink(), op("GET /import/datasets", "list-datasets", "List datasets"), func(ctx context.Context, in *pagedOfProvider) (*many[Datasets], error) {
 		names, next := namesOn(&in.Paging, a.Desk(ctx).For(in.ProviderID).DatasetNames())
 		datasets, err := a.Desk(ctx).Datasets(ctx, names...)
 		return list(&in.Paging, Datasets{datasets}, next, err)
 	})
-	route(a, op("GET /import/datasets/{id}", "get-dataset", "Get a dataset"), a.getDataset)
+	route(a, access.Read.OrLink(), op("GET /import/datasets/{id}", "get-dataset", "Get a dataset"), a.getDataset)
 
-	route(a, op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, in *streamFilter) (*many[Streams], error) {
+	route(a, access.Read.OrLink(), op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, in *streamFilter) (*many[Streams], error) {
 		d := a.Desk(ctx).For(in.ProviderID)
 		all := d.StreamNames()
 		if in.DestinationID != "" {
@@ -130,8 +131,8 @@ func (a *API) routeResources() {
 		streams, err := a.Desk(ctx).Streams(ctx, names...)
 		return list(&in.Paging, Streams{streams}, next, err)
 	})
-	route(a, op("GET /import/streams/{id}", "get-stream", "Get a stream"), a.getStream)
-	route(a, op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, pause or resume it, or replace some keys of one made by API"), a.editStream)
+	route(a, access.Read.OrLink(), op("GET /import/streams/{id}", "get-stream", "Get a stream"), a.getStream)
+	route(a, access.Operate.OrLink(), op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, pause or resume it, or replace some keys of one made by API"), a.editStream)
 }
 
 func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/desk"
 )
 
@@ -87,6 +88,7 @@ func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor
 			http.Redirect(w, r, signIn, http.StatusSeeOther)
 			return
 		}
+		r = r.WithContext(access.With(r.Context(), access.ServerKey))
 		v := visitor{s, s.sum("form", cookie.Value), c.api.Desk(r.Context()).For(strings.TrimSpace(r.URL.Query().Get("provider")))}
 		if r.Method == http.MethodPost && !hmac.Equal([]byte(r.PostFormValue("token")), []byte(v.token)) {
 			c.refuse(w, r, v.token, http.StatusForbidden, "nothing was done, because this page is from another session; go back and try again")
@@ -116,7 +118,7 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	next, key := ownPage(r.PostFormValue("next")), r.PostFormValue("key")
-	if !c.api.IsKey(key) && !c.api.IsKey(strings.TrimSpace(key)) {
+	if !hmac.Equal([]byte(key), []byte(s.apiKey)) && !hmac.Equal([]byte(strings.TrimSpace(key)), []byte(s.apiKey)) {
 		c.render(w, http.StatusForbidden, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: next, Refused: true}})
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/waybill/waybill/internal/engine/providers"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
@@ -19,13 +20,23 @@ type Desk struct {
 	engine  *pipeline.Engine
 	reader  *standing.Reader
 	control control.Store
-	// provider is empty at the operator's desk.
+	// scope is what the caller is held to, and provider what the desk is narrowed
+	// to. An operator who looks at one provider has the second alone.
+	scope    providers.Scope
 	provider string
+	// asked is the provider that was last asked for, to name in a refusal.
+	asked string
 }
 
 // New returns the operator's desk, which has everything.
 func New(engine *pipeline.Engine, store control.Store) Desk {
 	return Desk{engine: engine, reader: engine.Reader(), control: store}
+}
+
+// Within returns the desk of a caller who is held to a scope.
+func (d Desk) Within(scope providers.Scope) Desk {
+	d.scope = scope
+	return d.For(scope.Provider)
 }
 
 // nobody is no provider's ID.
@@ -36,9 +47,9 @@ const nobody = "\x00"
 func (d Desk) For(provider string) Desk {
 	switch {
 	case d.provider == "":
-		d.provider = provider
+		d.provider, d.asked = provider, provider
 	case provider != "" && provider != d.provider:
-		d.provider = nobody
+		d.provider, d.asked = nobody, provider
 	}
 	return d
 }

@@ -1,0 +1,185 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/google/uuid"
+	"github.com/jonboulle/clockwork"
+
+	"github.com/waybill/waybill/internal/engine/providers"
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+)
+
+// Keys makes, finds and revokes API keys and portal links. It keeps nothing in
+// memory, so one that is revoked stops working on every node at once.
+type Keys struct {
+	Control control.Store
+	Update  setup.Update
+	Clock   clockwork.Clock
+	// ServerKey returns server.api_key as it is now.
+	ServerKey func() string
+}
+
+// A token starts with one of these, by which a scanner for secrets can know it.
+const (
+	keyToken  = "wbk_"
+	linkToken = "wbl_"
+)
+
+// hash needs no salt and no stretching, since a token is 128 random bits.
+func hash(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}
+
+// ByToken returns the holder of an API key, or a stranger. A link's token is no API key.
+func (k *Keys) ByToken(ctx context.Context, token string) (Principal, error) {
+	// Hashes are compared, so that the time tells neither the key nor its length.
+	if token != "" && subtle.ConstantTimeCompare([]byte(hash(token)), []byte(hash(k.ServerKey()))) == 1 {
+		return ServerKey, nil
+	}
+	key, err := k.byToken(ctx, keyToken, token)
+	return PrincipalOf(key), err
+}
+
+// ByID is ByToken for a session, which holds the ID of the stored key that began it.
+func (k *Keys) ByID(ctx context.Context, id string) (Principal, error) {
+	key, err := k.byID(ctx, control.KeyPrefix, id)
+	return PrincipalOf(key), err
+}
+
+func (k *Keys) byToken(ctx context.Context, prefix, token string) (*control.Key, error) {
+	if !strings.HasPrefix(token, prefix) {
+		return nil, nil
+	}
+	return k.inForce(ctx, func(tx *control.Tx) *control.Key { return tx.KeyByHash(hash(token)) })
+}
+
+func (k *Keys) byID(ctx context.Context, prefix, id string) (*control.Key, error) {
+	if !strings.HasPrefix(id, prefix) {
+		return nil, nil
+	}
+	return k.inForce(ctx, func(tx *control.Tx) *control.Key { return tx.Key(id) })
+}
+
+func (k *Keys) inForce(ctx context.Context, find func(*control.Tx) *control.Key) (key *control.Key, err error) {
+	err = k.Control.View(ctx, func(tx *control.Tx) error { key = find(tx); return nil })
+	if err != nil || key == nil || key.Expired(k.Clock.Now()) {
+		return nil, err
+	}
+	return key, nil
+}
+
+func invalid(format string, args ...any) error {
+	return run.Refuse(run.CodeInvalidRequest, format, args...)
+}
+
+// Create makes an API key. Its token cannot be had again.
+func (k *Keys) Create(ctx context.Context, asked run.KeyRequest) (_ run.Key, token string, err error) {
+	key := &control.Key{Key: run.Key{Name: strings.TrimSpace(asked.Name), Role: asked.Role}}
+	if asked.ExpiresAt != nil {
+		key.ExpiresAt = new(asked.ExpiresAt.UTC())
+	}
+	switch {
+	case key.Name == "" || len([]rune(key.Name)) > 200 || strings.ContainsFunc(key.Name, unicode.IsControl):
+		err = invalid("key.name: say who or what the key is for, in one line of up to 200 characters")
+	case !run.RoleAdmin.Includes(key.Role):
+		err = invalid("key.role: must be metrics, read, operate or admin")
+	case key.Expired(k.Clock.Now()):
+		err = invalid("key.expires_at: has passed already; give a time to come, or none")
+	case key.ExpiresAt != nil && key.ExpiresAt.Year() > 9999:
+		err = invalid("key.expires_at: is too far away; leave it out for a key that never expires")
+	case asked.ProviderID == nil:
+	case *asked.ProviderID == "":
+		err = invalid("key.provider_id: is empty; name a provider, or leave it out for a key to all of them")
+	case key.Role == run.RoleMetrics:
+		err = invalid("key.role: metrics are closed to a provider's key, so this one could do nothing; choose read, operate or admin")
+	default:
+		key.ProviderID = *asked.ProviderID
+	}
+	if err != nil {
+		return run.Key{}, "", err
+	}
+	err = k.Update(ctx, func(t setup.Txn) error {
+		if key.ProviderID != "" && t.Setup.Provider(key.ProviderID) == nil {
+			return invalid("key.provider_id: there is no provider %q", key.ProviderID)
+		}
+		token = add(ctx, t, key)
+		return nil
+	})
+	return key.Key, token, err
+}
+
+// noun is what the audit log calls a key or a link.
+func noun(key *control.Key) string {
+	if key.IsLink() {
+		return "magic_link"
+	}
+	return "key"
+}
+
+// add stores a key or link, whose provider must exist, and returns its token.
+func add(ctx context.Context, t setup.Txn, key *control.Key) string {
+	id, token := control.KeyPrefix, keyToken
+	if key.IsLink() {
+		id, token = control.LinkPrefix, linkToken
+	}
+	key.ID, key.CreatedAt, token = id+uuid.Must(uuid.NewV7()).String(), t.Now.Truncate(time.Second), token+rand.Text()
+	// A provider that only YAML names gets its row, so that its ID cannot pass to
+	// another, and the key with it, until it has been erased.
+	onlyWritten := key.ProviderID != "" && t.Provider(key.ProviderID) == nil
+	if onlyWritten {
+		t.PutProvider(&t.Setup.Provider(key.ProviderID).Provider)
+	}
+	t.AddKey(key, hash(token))
+	t.Audit(ctx, t.Now, run.LogEntry{EventType: noun(key) + ".created", ProviderID: key.ProviderID, ResourceID: key.ID, Object: run.Logged(key)}, onlyWritten)
+	return token
+}
+
+// List returns API keys, newest first, and the ID before which the next page starts, if any.
+func (k *Keys) List(ctx context.Context, provider, before string, size int) (keys []run.Key, next string, err error) {
+	err = k.Control.View(ctx, func(tx *control.Tx) error {
+		stored, more := tx.Keys(control.KeyFilter{Prefix: control.KeyPrefix, Provider: provider, Before: before}, size)
+		for _, key := range stored {
+			if keys = append(keys, key.Key); more {
+				next = key.ID
+			}
+		}
+		return nil
+	})
+	return keys, next, err
+}
+
+// Revoke ends an API key and its sessions.
+func (k *Keys) Revoke(ctx context.Context, id string) (run.Key, error) {
+	if id == ServerKey.ID {
+		return run.Key{}, run.Refuse(run.CodeDefinedInConfig, "this key is the config's; set another server.api_key, and reload")
+	}
+	key, err := k.revoke(ctx, providers.Scope{}, "key", id)
+	if err != nil {
+		return run.Key{}, err
+	}
+	return key.Key, nil
+}
+
+func (k *Keys) revoke(ctx context.Context, scope providers.Scope, what, id string) (key *control.Key, err error) {
+	err = k.Control.Update(ctx, func(tx *control.Tx) error {
+		key = tx.Key(id)
+		if key == nil || noun(key) != what || scope.Provider != "" && scope.Provider != key.ProviderID {
+			return run.Refuse(run.CodeNotFound, "there is no %s %q", strings.ReplaceAll(what, "_", " "), id)
+		}
+		tx.RemoveKey(id)
+		tx.Audit(ctx, k.Clock.Now().UTC(), run.LogEntry{EventType: what + ".revoked", ProviderID: key.ProviderID, ResourceID: id, PreviousObject: run.Logged(key)}, false)
+		return nil
+	})
+	return key, err
+}

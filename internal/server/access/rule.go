@@ -1,0 +1,140 @@
+package access
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/waybill/waybill/internal/run"
+)
+
+// Rule says who may use a route or a page. The zero Rule admits nobody.
+type Rule struct {
+	public bool
+	role   run.Role
+	// providers admits their keys, and links their portal links.
+	providers, links bool
+	byHandler        bool
+}
+
+// Public admits everybody.
+var Public = Rule{public: true}
+
+// These admit the operator's keys, from a role upwards.
+var (
+	Metrics = Rule{role: run.RoleMetrics}
+	Read    = Rule{role: run.RoleRead}
+	Operate = Rule{role: run.RoleOperate}
+	Admin   = Rule{role: run.RoleAdmin}
+)
+
+// OrProvider admits a provider's key of the role too, to what is that provider's.
+func (r Rule) OrProvider() Rule {
+	r.providers = true
+	return r
+}
+
+// OrLink is OrProvider, and admits a portal link too.
+func (r Rule) OrLink() Rule {
+	r.providers, r.links = true, true
+	return r
+}
+
+// CheckedByHandler says that the path names something which is no Thing, and
+// that the handler holds it to the principal's Scope.
+func (r Rule) CheckedByHandler() Rule {
+	r.byHandler = true
+	return r
+}
+
+// String says in words who is admitted.
+func (r Rule) String() string {
+	switch {
+	case r.public:
+		return "public"
+	case r.links:
+		return string(r.role) + ", also a provider's key or link"
+	case r.providers:
+		return string(r.role) + ", also a provider's key"
+	}
+	return string(r.role)
+}
+
+// CodeUnauthorized refuses a stranger.
+const CodeUnauthorized = "unauthorized"
+
+// Check returns nil or a run.Refusal. It does not depend on what a request
+// names, so that a refusal tells nothing of what there is.
+func (r Rule) Check(p Principal) error {
+	switch {
+	case r.public:
+		return nil
+	case !p.Known():
+		return run.Refuse(CodeUnauthorized, "give the API key in the header X-API-KEY, or as Authorization: Bearer KEY")
+	case p.Product != "" && !r.links:
+		return run.Refuse(run.CodeForbidden, "a portal link cannot do this")
+	case p.Provider != "" && !r.providers:
+		return run.Refuse(run.CodeForbidden, "this is closed to a provider's key")
+	case !p.Role.Includes(r.role):
+		return run.Refuse(run.CodeForbidden, "this needs a key with the role %s, and this one has the role %s", r.role, p.Role)
+	}
+	return nil
+}
+
+// Admits reports whether Check would pass.
+func (r Rule) Admits(p Principal) bool { return r.Check(p) == nil }
+
+// Thing is a kind of thing that a path can name, and that is one provider's.
+type Thing string
+
+// The things, as messages call them.
+const (
+	Provider Thing = "provider"
+	Source   Thing = "source"
+	Dataset  Thing = "dataset"
+	Stream   Thing = "stream"
+	Extract  Thing = "extract"
+	Load     Thing = "load"
+	Event    Thing = "event"
+)
+
+var things = map[string]Thing{
+	"providers": Provider, "sources": Source, "datasets": Dataset, "streams": Stream, "extracts": Extract, "loads": Load, "events": Event,
+}
+
+// Route is a pattern, such as "GET /import/streams/{id}", with its rule.
+type Route struct {
+	Pattern string
+	Rule    Rule
+	// Thing is what the pattern's first wildcard, Param, names. Later ones are
+	// parts of it. It is empty if there is nothing to check.
+	Thing Thing
+	Param string
+}
+
+// NewRoute panics unless it is clear who may use the route, and for what. Routes
+// are registered at the start, so no test passes with such a mistake.
+func NewRoute(pattern string, rule Rule) Route {
+	if !rule.public && !run.RoleAdmin.Includes(rule.role) {
+		panic(pattern + " has no rule")
+	}
+	route := Route{Pattern: pattern, Rule: rule}
+	before, after, found := strings.Cut(strings.TrimSuffix(pattern, "{$}"), "/{")
+	if !found || !rule.providers || rule.byHandler {
+		return route
+	}
+	route.Param, _, _ = strings.Cut(after, "}")
+	if route.Thing = things[before[strings.LastIndex(before, "/")+1:]]; route.Thing == "" {
+		panic(fmt.Sprintf("%s is open to providers, and nothing says whose its {%s} is", pattern, route.Param))
+	}
+	return route
+}
+
+// Check is Rule.Check, and then holds a provider to its own. It comes before a
+// body is read, so that another's thing is answered as an unknown one is,
+// whatever else is wrong with the request.
+func (r Route) Check(p Principal, pathValue func(string) string, own func(Thing, string) error) error {
+	if err := r.Rule.Check(p); err != nil || r.Thing == "" || p.IsOperator() {
+		return err
+	}
+	return own(r.Thing, pathValue(r.Param))
+}

@@ -1,0 +1,75 @@
+package desk
+
+import (
+	"context"
+
+	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/run"
+)
+
+// ProviderIDs is sorted, and not to be changed.
+func (d Desk) ProviderIDs() []string {
+	switch {
+	case d.provider == "":
+		return d.reader.Setup().Providers()
+	case d.ProviderSetup(d.provider) == nil:
+		return nil
+	}
+	return []string{d.provider}
+}
+
+// ProviderSetup returns nil if there is no such provider at this desk.
+func (d Desk) ProviderSetup(id string) *setup.Provider {
+	if !d.has(id) {
+		return nil
+	}
+	return d.reader.Setup().Provider(id)
+}
+
+// Known refuses a desk that is narrowed to a provider that there is not.
+func (d Desk) Known() error {
+	if d.provider != "" && d.ProviderSetup(d.provider) == nil {
+		return notFound("provider", d.asked)
+	}
+	return nil
+}
+
+// Providers returns how the named providers stand.
+func (d Desk) Providers(ctx context.Context, ids ...string) ([]run.Provider, error) {
+	for _, id := range ids {
+		if d.ProviderSetup(id) == nil {
+			return nil, notFound("provider", id)
+		}
+	}
+	return d.reader.Providers(ctx, ids...)
+}
+
+// ChangeProvider changes a provider's name or products, or pauses or resumes it.
+func (d Desk) ChangeProvider(ctx context.Context, id string, change run.ProviderChange) error {
+	if d.ProviderSetup(id) == nil {
+		return notFound("provider", id)
+	}
+	return d.engine.Providers().ChangeProvider(ctx, d.scope, id, change)
+}
+
+// ResetAll clears the breakers of the streams at this desk, or of those of them
+// that go to a destination, and returns the loads that it queued.
+func (d Desk) ResetAll(ctx context.Context, destination string) ([]run.Run, error) {
+	if destination != "" && d.scope.Provider != "" {
+		return nil, errDestinationsClosed
+	}
+	if err := d.Known(); err != nil {
+		return nil, err
+	}
+	return d.engine.ResetAll(ctx, destination, d.provider)
+}
+
+var errDestinationsClosed = run.Refuse(run.CodeForbidden, "destinations are closed to a provider's key")
+
+// Purge says what an erasure would remove, or does it. It is the operator's alone.
+func (d Desk) Purge(ctx context.Context, request run.PurgeRequest) (run.Purge, error) {
+	if d.scope.Provider != "" {
+		return run.Purge{}, run.Refuse(run.CodeForbidden, "only the operator can erase")
+	}
+	return d.engine.Providers().Eraser.Purge(ctx, request)
+}
