@@ -95,7 +95,7 @@ func (o Options) clientConfig() ([]kgo.Opt, error) {
 func (o Options) tlsConfig() (*tls.Config, error) {
 	switch {
 	case !o.TLS && o.CA+o.Certificate+o.PrivateKey != "":
-		return nil, errors.New("certificates are used only over TLS; set tls: true")
+		return nil, errors.New("certificates are used only over TLS; enable it")
 	case !o.TLS:
 		return nil, nil
 	}
@@ -103,13 +103,13 @@ func (o Options) tlsConfig() (*tls.Config, error) {
 	if o.CA != "" {
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM([]byte(o.CA)) {
-			return nil, errors.New("tls_ca must be the content of a PEM file of certificates, and not its path")
+			return nil, errors.New("tls.ca must be the content of a PEM file of certificates, and not its path")
 		}
 	}
 	if o.Certificate+o.PrivateKey != "" {
 		pair, err := tls.X509KeyPair([]byte(o.Certificate), []byte(o.PrivateKey))
 		if err != nil {
-			return nil, fmt.Errorf("tls_certificate and tls_private_key must be the content of two PEM files that belong together: %w", err)
+			return nil, fmt.Errorf("tls.certificate and tls.private_key must be the content of two PEM files that belong together: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

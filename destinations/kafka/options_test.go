@@ -59,7 +59,7 @@ func TestBadOptions(t *testing.T) {
 		"list of addresses": func(o *Options) { o.Brokers = []string{"kafka://me:hunter2@a:9092"} },
 		"topic's name":      func(o *Options) { o.Topic = "a b" },
 		"max_message_bytes": func(o *Options) { o.MaxMessageBytes = 1 << 30 },
-		"tls: true":         func(o *Options) { o.CA = "ca.pem" },
+		"only over TLS":     func(o *Options) { o.CA = "ca.pem" },
 		"not its path":      func(o *Options) { o.TLS, o.CA = true, "ca.pem" },
 		"belong together":   func(o *Options) { o.TLS, o.PrivateKey = true, "hunter2" },
 		"a password":        func(o *Options) { o.Mechanism = "plain" },
