@@ -6,9 +6,11 @@ import (
 	"net"
 
 	"github.com/waybill/waybill/extract"
+	"github.com/waybill/waybill/extract/bigquery"
 	"github.com/waybill/waybill/extract/clickhouse"
 	"github.com/waybill/waybill/extract/mysql"
 	"github.com/waybill/waybill/extract/postgres"
+	"github.com/waybill/waybill/extract/snowflake"
 	"github.com/waybill/waybill/extract/sqlite"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/outbound/sshclient"
@@ -22,6 +24,8 @@ var databases = map[config.Vendor]database{
 	"mysql":      bind(serverOptions, mysql.New, mysql.Tables),
 	"clickhouse": bind(serverOptions, clickhouse.New, clickhouse.Tables),
 	"sqlite":     bind(sqliteOptions, sqlite.New, sqlite.Tables),
+	"snowflake":  bind(snowflakeOptions, snowflake.New, snowflake.Tables),
+	"bigquery":   bind(bigqueryOptions, bigquery.New, bigquery.Tables),
 }
 
 type database struct {
@@ -78,6 +82,21 @@ func sqliteOptions(s *config.Source, d *config.Dataset) (sqlite.Options, error) 
 		return sqlite.Options{}, errors.New("a SQLite file is on Waybill's own machine, which this source may not read")
 	}
 	return sqlite.Options{URL: string(s.URL), Table: d.Table, SQL: d.SQL}, nil
+}
+
+func snowflakeOptions(s *config.Source, d *config.Dataset) (snowflake.Options, error) {
+	c := s.Credentials
+	return snowflake.Options{
+		URL: string(s.URL), Table: d.Table, SQL: d.SQL, Dialer: dialerOf(s), Untrusted: s.Untrusted,
+		PrivateKey: string(c.PrivateKey), Passphrase: string(c.Passphrase), Password: string(c.Password),
+	}, nil
+}
+
+func bigqueryOptions(s *config.Source, d *config.Dataset) (bigquery.Options, error) {
+	return bigquery.Options{
+		URL: string(s.URL), Table: d.Table, SQL: d.SQL, Dialer: dialerOf(s), Untrusted: s.Untrusted,
+		ServiceAccountJSON: string(s.Credentials.ServiceAccountJSON), MaxBytesBilled: int64(s.MaxBytesBilled),
+	}, nil
 }
 
 // dialerOf returns nil for a source that may dial as it likes.

@@ -24,6 +24,7 @@ func TestUntrustedSourcesAreHeldToTheRules(t *testing.T) {
 	for vendor, url := range map[config.Vendor]config.Secret{
 		"postgres": "postgres://u@db.invalid/app?passfile=p", "redshift": "redshift://u@db.invalid/app?passfile=p",
 		"mysql": "u@unix(/nowhere)/app", "clickhouse": "clickhouse://u@db.invalid/app?alt_hosts=other.invalid", "sqlite": "/nowhere.db",
+		"snowflake": "snowflake://u:p@acme/app?endpoint=http://other.invalid", "bigquery": "bigquery://acme/app?default_credentials=true",
 	} {
 		for _, untrusted := range []bool{false, true} {
 			_, err := adapters{}.Source(&config.Source{Vendor: vendor, URL: url, Untrusted: untrusted}, &config.Dataset{Table: "t"})

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill/waybill/internal/cli"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/internal/testkit/testcloud"
 )
 
 // docsBase is what a YAML block may build on, if it is not a whole config.
@@ -75,7 +76,13 @@ func readPage(t *testing.T, path string) string {
 }
 
 // docsVariable gives each variable a value that suits its name.
-func docsVariable(name string) string {
+func docsVariable(t *testing.T, name string) string {
+	switch {
+	case strings.HasSuffix(name, "SERVICE_ACCOUNT_JSON"):
+		return testcloud.GoogleKey(t)
+	case name == "SNOWFLAKE_PRIVATE_KEY":
+		return testcloud.PrivateKey(t)
+	}
 	for _, kind := range [][2]string{
 		{"CLICKHOUSE", "clickhouse://db/app"},
 		{"MYSQL", "mysql://db/app"},
@@ -109,7 +116,7 @@ func checkConfigBlock(t *testing.T, block string) {
 			if strings.Contains(block, "${"+name+":-") {
 				return "", false
 			}
-			return docsVariable(name), true
+			return docsVariable(t, name), true
 		})
 		if err == nil {
 			_, err = app.Check(c, adapters{})

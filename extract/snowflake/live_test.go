@@ -8,11 +8,13 @@ import (
 	"database/sql/driver"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/extract/internal/sourcetest"
+	"github.com/waybill/waybill/extract/internal/sqlsource"
 )
 
 // TestLive runs the shared suite in a schema that it makes and drops.
@@ -51,9 +53,11 @@ func TestLive(t *testing.T) {
 	sourcetest.Run(t, sourcetest.Engine{
 		Open: open, URL: at.String(), Schema: schema, Warehouse: true,
 		Tables: func(ctx context.Context, url string) ([]string, error) {
-			return Tables(ctx, Options{URL: url, PrivateKey: o.PrivateKey})
+			tables, err := Tables(ctx, Options{URL: url, PrivateKey: o.PrivateKey})
+			isElsewhere := func(table string) bool { schema, _ := sqlsource.Split(table); return schema != "" }
+			return slices.DeleteFunc(tables, isElsewhere), err
 		},
-		Endless: "SELECT a.n, UUID_STRING() AS u FROM (" + thousand + ") a, (" + thousand + ") b",
+		Endless: "SELECT a.n + b.n + RANDOM() / 2 AS n FROM (" + thousand + ") a, (" + thousand + ") b",
 		Throws:  `SELECT "team"::INT AS n FROM people`,
 		Writes:  []string{"DELETE FROM people", "DROP TABLE people", "CREATE TABLE more AS SELECT 1 AS a"},
 	})

@@ -115,7 +115,7 @@ func (a account) connect(ctx context.Context) (sqlsource.Session[codec], error) 
 	client := a.access.Client()
 	config := a.config
 	config.Transporter = impatient{client.Transport, giveUp}
-	config.Application, config.CleanupTimeout = "Waybill", 5*time.Second
+	config.Application, config.MaxRetryCount, config.CleanupTimeout = "Waybill", 3, 5*time.Second
 	config.Params = map[string]*string{
 		// A limit on the user or the account would cut a result without a word.
 		"rows_per_resultset":    new("0"),

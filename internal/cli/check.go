@@ -24,6 +24,8 @@ type checked struct {
 	OK       bool             `json:"ok"`
 	Warnings []config.Problem `json:"warnings"`
 	Datasets []checkedDataset `json:"datasets"`
+	// Previews are the connectors in use that have not met their real service.
+	Previews []string `json:"previews,omitempty"`
 
 	datasets, streams int
 	connected         bool
@@ -58,6 +60,7 @@ func (p *program) checkCommand() *cobra.Command {
 				return err
 			}
 			result := checked{OK: true, Warnings: append([]config.Problem{}, c.Warnings...), Datasets: []checkedDataset{}, datasets: len(c.Datasets), streams: len(c.Streams), connected: connect}
+			result.Previews = c.Previews()
 			for _, name := range datasets {
 				d := c.Datasets[name]
 				dataset := checkedDataset{run.DatasetTest{DatasetID: name}, nextRuns(d.Schedule, d.Timezone), nextRuns(d.FullSchedule, d.Timezone)}
@@ -110,6 +113,9 @@ func nextRuns(spec, timezone string) []time.Time {
 func (c checked) print(w io.Writer) {
 	for _, warning := range c.Warnings {
 		fmt.Fprintf(w, "warning: %s\n", warning)
+	}
+	for _, connector := range c.Previews {
+		fmt.Fprintf(w, "preview: the %s connector has not been run against its real service; compare what it delivers with what you expect\n", connector)
 	}
 	list := func(times []time.Time) string {
 		var texts []string

@@ -19,9 +19,11 @@ type Source struct {
 	Vendor      Vendor      `yaml:"vendor" required:"true" doc:"the kind of source"`
 	URL         Secret      `yaml:"url" required:"true" unless:"upload" doc:"the database's URL, or the folder, bucket or SFTP URL of the files"`
 	ProviderID  string      `yaml:"provider_id" doc:"whose data this is; the source's name if absent"`
-	Credentials Credentials `yaml:"credentials" for:"files" doc:"the credentials of a bucket or an SFTP server"`
+	Credentials Credentials `yaml:"credentials" for:"files,snowflake,bigquery" doc:"the credentials of a bucket, an SFTP server or a warehouse"`
 	TLS         TLS         `yaml:"tls" for:"database servers" doc:"certificates for the database, as PEM text"`
 	SSHTunnel   *SSHTunnel  `yaml:"ssh_tunnel" for:"database servers" doc:"the bastion through which the database is reached"`
+
+	MaxBytesBilled ByteSize `yaml:"max_bytes_billed" for:"bigquery" default:"100GB" doc:"the most that one read may be billed for"`
 
 	// Untrusted is true if someone other than the operator typed the source.
 	Untrusted bool `yaml:"-"`
@@ -57,21 +59,21 @@ type SSHTunnel struct {
 	HostKey    string `yaml:"host_key" doc:"the bastion's public key, or its SHA256: fingerprint"`
 }
 
-// Credentials open a bucket or an SFTP server. Without them, each service's
-// usual environment is used.
+// Credentials open a bucket, an SFTP server or a warehouse. A bucket without
+// them uses its service's usual environment.
 type Credentials struct {
 	AccessKeyID     string `yaml:"access_key_id" for:"s3" doc:"the id of an S3 access key"`
 	SecretAccessKey Secret `yaml:"secret_access_key" for:"s3" doc:"the secret of an S3 access key"`
 	SessionToken    Secret `yaml:"session_token" for:"s3" doc:"the token of temporary S3 credentials"`
 
-	ServiceAccountJSON Secret `yaml:"service_account_json" for:"gs" doc:"the content of a Google service account's key file"`
+	ServiceAccountJSON Secret `yaml:"service_account_json" for:"gs,bigquery" doc:"the content of a Google service account's key file"`
 
 	AccountName string `yaml:"account_name" for:"azblob" doc:"the Azure storage account"`
 	AccountKey  Secret `yaml:"account_key" for:"azblob" doc:"the Azure storage account's key"`
 
-	Password   Secret `yaml:"password" for:"sftp" doc:"the SFTP user's password"`
-	PrivateKey Secret `yaml:"private_key" for:"sftp" doc:"the SFTP user's private key"`
-	Passphrase Secret `yaml:"passphrase" for:"sftp" doc:"the passphrase of private_key"`
+	Password   Secret `yaml:"password" for:"sftp,snowflake" doc:"the user's password"`
+	PrivateKey Secret `yaml:"private_key" for:"sftp,snowflake" doc:"the user's private key"`
+	Passphrase Secret `yaml:"passphrase" for:"sftp,snowflake" doc:"the passphrase of private_key"`
 	// HostKey is the server's public key, or its SHA256: fingerprint.
 	HostKey    string `yaml:"host_key" for:"sftp" doc:"the SFTP server's public key, or its SHA256: fingerprint"`
 	KnownHosts string `yaml:"known_hosts" for:"sftp" doc:"the path of a known_hosts file"`
@@ -101,6 +103,9 @@ func (l *loader) checkSource(n *node, s *Source) {
 	case Files:
 		s.URL = l.checkPlace(address, Files.Facts().Schemes)
 		l.checkCredentials(n.get("credentials"), &s.Credentials, address)
+	case Snowflake, BigQuery:
+		l.checkDatabaseURL(address, s.Vendor)
+		l.checkCredentials(n.get("credentials"), &s.Credentials, address)
 	case SQLite:
 		s.URL = l.sqlitePath(address)
 	default:
@@ -125,7 +130,7 @@ func (l *loader) checkDatabaseURL(n *node, vendor Vendor) {
 	schemes, scheme := slices.Concat(vendor.Facts().Schemes, vendor.Facts().Shared), secret.Split(n.text).Scheme
 	isDriverForm := scheme == "" && (vendor == Postgres && strings.Contains(n.text, "=") || vendor == MySQL && strings.Contains(n.text, "/"))
 	if !isDriverForm && !slices.Contains(schemes, scheme) {
-		l.fail(n, "is not a %s URL; write it like %s://USER:PASSWORD@HOST:PORT/DATABASE", vendor, schemes[0])
+		l.fail(n, "is not a %s URL; write it like %s", vendor, cmp.Or(vendor.Facts().Form, schemes[0]+"://USER:PASSWORD@HOST:PORT/DATABASE"))
 	}
 }
 

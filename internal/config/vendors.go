@@ -14,6 +14,8 @@ const (
 	MySQL      Vendor = "mysql"
 	ClickHouse Vendor = "clickhouse"
 	SQLite     Vendor = "sqlite"
+	Snowflake  Vendor = "snowflake"
+	BigQuery   Vendor = "bigquery"
 	Files      Vendor = "files"
 	// Upload is files that are sent to Waybill itself.
 	Upload Vendor = "upload"
@@ -25,6 +27,8 @@ type VendorFacts struct {
 	// Schemes tell the vendor from a URL, and the first is the one to show.
 	// Shared ones are taken too, but do not tell.
 	Schemes, Shared []string
+	// Form shows a URL that is not of a user, a host and a database.
+	Form string
 	// Server is true for a database at a host and port, which takes tls and ssh_tunnel.
 	Server bool
 	// LooseKeys is true if a declared primary key need not be unique.
@@ -42,6 +46,8 @@ var Vendors = []VendorFacts{
 	{Name: ClickHouse, Schemes: []string{"clickhouse"}, Shared: []string{"tcp", "http", "https"}, Server: true, LooseKeys: true},
 	{Name: SQLite, Schemes: []string{"sqlite", "sqlite3"}},
 	{Name: "redshift", Schemes: []string{"redshift"}, Shared: []string{"postgres", "postgresql"}, Server: true, LooseKeys: true, Preview: true},
+	{Name: Snowflake, Schemes: []string{"snowflake"}, Form: "snowflake://USER@ACCOUNT/DATABASE/SCHEMA?warehouse=NAME", LooseKeys: true, Preview: true},
+	{Name: BigQuery, Schemes: []string{"bigquery"}, Form: "bigquery://PROJECT/DATASET", LooseKeys: true, Preview: true},
 	{Name: Files, Schemes: append([]string{"sftp"}, bucketSchemes...)},
 	{Name: Upload},
 }

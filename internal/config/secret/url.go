@@ -22,7 +22,10 @@ const (
 )
 
 var (
-	harmless = []string{"sslmode", "secure", "tls", "region", "path_style", "profile", "anonymous", "storage_account", "host", "dbname", "database", "user", "username"}
+	harmless = []string{
+		"sslmode", "secure", "tls", "region", "path_style", "profile", "anonymous", "storage_account", "host", "dbname", "database", "user", "username",
+		"warehouse", "role", "billing_project", "default_credentials",
+	}
 	// random is a digit before a letter, as in 7fa, or letter case that keeps changing.
 	random     = regexp.MustCompile(`[0-9][A-Za-z]|([a-z][A-Z].*){3}`)
 	apiVersion = regexp.MustCompile(`^v[0-9]+((alpha|beta)[0-9]*)?$`)

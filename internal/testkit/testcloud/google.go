@@ -25,6 +25,14 @@ var RSAKey = sync.OnceValue(func() *rsa.PrivateKey {
 	return key
 })
 
+// PrivateKey returns RSAKey as PEM.
+func PrivateKey(t testing.TB) string {
+	t.Helper()
+	private, err := x509.MarshalPKCS8PrivateKey(RSAKey())
+	must(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
+}
+
 // GoogleKey returns a key file with RSAKey, whose token endpoint is on loopback.
 func GoogleKey(t testing.TB) string {
 	t.Helper()
@@ -32,11 +40,9 @@ func GoogleKey(t testing.TB) string {
 		_, _ = io.WriteString(w, `{"access_token":"`+GoogleToken+`","token_type":"Bearer","expires_in":3600}`)
 	}))
 	t.Cleanup(tokens.Close)
-	private, err := x509.MarshalPKCS8PrivateKey(RSAKey())
-	must(t, err)
 	file, err := json.Marshal(map[string]string{
 		"type": "service_account", "client_email": "loader@example.com", "token_uri": tokens.URL + "/token",
-		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})),
+		"private_key": PrivateKey(t),
 	})
 	must(t, err)
 	return string(file)
