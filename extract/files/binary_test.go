@@ -14,6 +14,7 @@ import (
 	"github.com/parquet-go/parquet-go/deprecated"
 	meta "github.com/parquet-go/parquet-go/format"
 	"github.com/xuri/excelize/v2"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/waybill/waybill/extract/files/internal/format"
 )
@@ -218,12 +219,15 @@ func TestXLSXNumberFormats(t *testing.T) {
 
 // workbookOf makes the least workbook, with dates from 1904, round some rows.
 func workbookOf(t testing.TB, rows string) string {
+	book, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(
+		`<?xml version="1.0" encoding="UTF-16"?><workbook><workbookPr date1904="1"/><sheets><sheet name="S" r:id="1"/></sheets></workbook>`)
+	must(t, err)
 	var b bytes.Buffer
 	archive := zip.NewWriter(&b)
 	for name, content := range map[string]string{
 		"_rels/.rels":                `<Relationships/>`,
-		"xl/_rels/workbook.xml.rels": `<Relationships><R Id="1" Type="x/worksheet" Target="/s.xml"/><R Id="2" Type="x/styles" Target="y.xml"/></Relationships>`,
-		"xl/workbook.xml":            `<workbook><workbookPr date1904="1"/><sheets><sheet name="S" r:id="1"/></sheets></workbook>`,
+		"xl/_rels/workbook.xml.rels": `<Relationships><R Id="1" Type="x/worksheet" Target="/s.xml"/><R Id="2" Type="x/styles" Target="y%2Exml"/><R Id="3" Type="x/sharedStrings" Target="absent.xml"/></Relationships>`,
+		"xl/workbook.xml":            book,
 		"xl/y.xml":                   `<styleSheet><cellXfs><xf/><xf numFmtId="14"/></cellXfs></styleSheet>`,
 		"s.xml":                      `<worksheet><sheetData>` + rows + `</sheetData></worksheet>`,
 	} {
@@ -241,7 +245,8 @@ const sheetRows = `<row><c t="inlineStr"><is><r><t>i</t></r><r><t>_x0064_</t></r
 func TestXLSXFromOtherWriters(t *testing.T) {
 	for rows, want := range map[string]string{
 		sheetRows: `id 2:["1904-01-02"]`,
-		sheetRows + `<row><c t="inlineStr"><v>7</v><is><t>7.</t></is></c></row>`: `id 2:["1904-01-02"] 3:["7."]`,
+		sheetRows + `<row><c t="inlineStr"><v>7</v><is><t>7.</t></is></c></row>`:                                             `id 2:["1904-01-02"] 3:["7."]`,
+		`<row><c r="a1" t="str"><v>id</v></c><c r="c1"><v>1</v></c></row><row><c><v> 5 </v></c><c r="C2"><v>6</v></c></row>`: `id 1 2:[5 6]`,
 		strings.Repeat("<a>", 200):                "!nests too deeply",
 		strings.Repeat("x", 2<<20):                "!longer than 1 MiB",
 		`<row><c r="ZZZZZZZ1"><v>1</v></c></row>`: "!damaged",

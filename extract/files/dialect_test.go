@@ -102,7 +102,7 @@ func TestDialects(t *testing.T) {
 		{format.Options{}, "a.csv", "id", "id,a\n1,\"5\\\"\"\n", `id a refused:escape`},
 		{format.Options{}, "a.csv", "id", "id,a\n1,x\\,y\n2,z\n", `id a 2:failed:escape 3:["2" "z"]`},
 		{format.Options{}, "a.csv", "id", "id,a\n1,'x,y'\n2,z\n", `id a 2:failed:quote 3:["2" "z"]`},
-		{format.Options{}, "a.csv", "id", "'id','a'\n1,'x'\n", `hint:quote 'id' 'a' refused:`},
+		{format.Options{}, "a.csv", "id", "'id','a'\n1,'x'\n", `hint:quote 'id' 'a' refused:quote`},
 		{format.Options{}, "a.txt", "id", "\"id\" \"a\"\n7 \"x\"\n", `refused:separator`},
 		{format.Options{}, "a.txt", "id", "id~a\n7~x\n", `hint:separator id~a refused:`},
 		{format.Options{}, "a.csv", "id", "id,a\nr1,7,x\nr2,8,y\n", `id a 2:failed:row_names 3:failed:row_names`},
@@ -110,7 +110,7 @@ func TestDialects(t *testing.T) {
 		{format.Options{NullValues: []string{}}, "a.tsv", "id", "id\ta\n1\t\\N\n", `id a 2:["1" "\\N"]`},
 
 		// No header, and no key.
-		{format.Options{}, "a.csv", "column_1", "1,red\n2,blue\n", `hint:header 1 red refused:`},
+		{format.Options{}, "a.csv", "column_1", "1,red\n2,blue\n", `hint:header 1 red refused:header`},
 		{format.Options{}, "a.csv", "_line", "1,red\n2,blue\n", `refused:header`},
 		{format.Options{Header: &yes}, "a.csv", "_line", "1,red\n2,blue\n", `hint:header 1 red _line 2:["2" "blue" 2]`},
 		{format.Options{Header: &no}, "a.csv", "column_1", "column_1,\n2,blue\n3\n", `hint:header column_1 column_2 1:["column_1" null] 2:["2" "blue"] 3:failed:`},

@@ -48,7 +48,7 @@ func newDialect(o Options) (dialect, error) {
 	}
 	switch o.Escape {
 	case "", "none":
-	case "backslash":
+	case "backslash", `\`:
 		d.escape = escapeAnywhere
 	case "backslash_in_quotes":
 		d.escape = escapeInQuotes

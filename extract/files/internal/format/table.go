@@ -57,12 +57,17 @@ func (h header) begin(file string, key []string, t schemas.Type, sink extract.Si
 		result.places, result.reach = append(result.places, i), i+1
 	}
 	result.values = make([][]byte, len(columns))
-	if err := sink.Begin(extract.Part{File: file, Columns: columns, Hint: h.hint(key)}); err != nil {
+	hint := h.hint(key)
+	if err := sink.Begin(extract.Part{File: file, Columns: columns, Hint: hint}); err != nil {
 		return nil, err
 	}
 	for _, name := range key {
 		if names.Index(known, name) < 0 {
-			return nil, fmt.Errorf("no header has the column %q (%s)%s", name, advice, names.Hint(known, name))
+			err := fmt.Errorf("no header has the column %q (%s)%s", name, advice, names.Hint(known, name))
+			if setting.Of(hint).Value != "" {
+				err = fmt.Errorf("%w; %w", err, hint)
+			}
+			return nil, err
 		}
 	}
 	if len(key) > 0 {
@@ -76,7 +81,11 @@ func (h header) unnamed() error {
 	case h.absent:
 		return errors.New("the first rows have none there; clear the cell, or give the file a header")
 	case h.delimited && usualWidth(h.below) == len(h.cells)+1:
-		return setting.Errorf("row_names", "the header has no name above it; name that column, or, if each row begins with its name as R writes it, set row_names: true")
+		advice := setting.Advice{Key: "row_names"}
+		if h.quoted {
+			advice.Value = "true" // R quotes its header.
+		}
+		return advice.Errorf("the header has no name above it; name that column, or, if each row begins with its name as R writes it, set row_names: true")
 	}
 	return errors.New("the header has no name above it; name that column, or clear the cell")
 }

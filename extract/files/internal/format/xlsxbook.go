@@ -7,8 +7,12 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A workbook is read here and not by excelize, whose streaming reader tells
@@ -25,6 +29,8 @@ type workbook struct {
 	sheets   []sheetRef
 	from1904 bool
 	styles   []numberStyle
+	// styleless means that the part with the styles is missing.
+	styleless bool
 	// Shared string i is shared[ends[i]:ends[i+1]].
 	shared []byte
 	ends   []uint32
@@ -49,6 +55,9 @@ func openWorkbook(ctx context.Context, f File) (*workbook, error) {
 		w.parts[strings.ToLower(strings.ReplaceAll(part.Name, `\`, "/"))] = part
 	}
 	main, targets := "xl/workbook.xml", map[string]string{}
+	if w.parts["mimetype"] != nil && w.parts["content.xml"] != nil {
+		return nil, errors.New("is an OpenDocument spreadsheet; save it as .xlsx or CSV")
+	}
 	err = w.relations("", func(_, kind, target string) {
 		if kind == "officeDocument" {
 			main = target
@@ -69,10 +78,13 @@ func openWorkbook(ctx context.Context, f File) (*workbook, error) {
 		}
 		return nil
 	})
-	if part := targets["styles"]; err == nil && part != "" {
+	// Some writers refer to these two and leave them out, if no cell needs them.
+	if part := targets["styles"]; err == nil && w.parts[strings.ToLower(part)] != nil {
 		err = w.readStyles(part)
+	} else {
+		w.styleless = part != ""
 	}
-	if part := targets["sharedStrings"]; err == nil && part != "" {
+	if part := targets["sharedStrings"]; err == nil && w.parts[strings.ToLower(part)] != nil {
 		err = w.scan(part, 8*maxSharedBytes, w.addShared)
 	}
 	return w, err
@@ -86,7 +98,10 @@ func (w *workbook) relations(part string, add func(id, kind, target string)) err
 		if !path.IsAbs(target) {
 			target = path.Join(dir, target)
 		}
-		add(attribute(e, "Id"), path.Base(attribute(e, "Type")), strings.TrimPrefix(target, "/"))
+		if target = strings.TrimPrefix(target, "/"); w.parts[strings.ToLower(target)] == nil {
+			target = unescapePath(target)
+		}
+		add(attribute(e, "Id"), path.Base(attribute(e, "Type")), target)
 		return nil
 	})
 }
@@ -116,8 +131,10 @@ func (w *workbook) scan(name string, limit uint64, visit func(*xmlPart, xml.Star
 		return damaged(err)
 	}
 	defer content.Close()
-	p := &xmlPart{ctx: w.ctx, from: content}
+	p := &xmlPart{ctx: w.ctx, from: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
 	p.decoder = xml.NewDecoder(bufio.NewReaderSize(p, 32<<10))
+	// A part is in UTF-8 or UTF-16, and its byte-order mark has told which.
+	p.decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil }
 	for {
 		token, err := p.next()
 		if token == nil {

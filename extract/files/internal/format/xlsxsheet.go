@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (w *workbook) rows(sheet sheetRef, visit func(*sheetRow) error) error {
 func columnOf(reference string, next int) int {
 	n := 0
 	for _, c := range []byte(reference) {
-		if c < 'A' || c > 'Z' || n > maxColumns {
+		if c &^= 'a' - 'A'; c < 'A' || c > 'Z' || n > maxColumns {
 			break
 		}
 		n = n*26 + int(c-'A'+1)
@@ -108,7 +109,7 @@ func (w *workbook) cell(p *xmlPart, e xml.StartElement, column int, row *sheetRo
 	default:
 		var ok bool
 		if row.out, ok = w.appendCell(row.out, row.raw, kind, attribute(e, "s")); !ok {
-			return damaged(fmt.Errorf("cell %d does not hold what its type says", column+1))
+			return damaged(fmt.Errorf("cell %d does not hold what its type says, or refers to a text or style that is missing", column+1))
 		}
 		if value = row.out[start:len(row.out):len(row.out)]; string(value) == `""` {
 			return nil
@@ -127,13 +128,13 @@ func (w *workbook) cell(p *xmlPart, e xml.StartElement, column int, row *sheetRo
 func (w *workbook) appendCell(dst, raw []byte, kind, styleIndex string) ([]byte, bool) {
 	switch kind {
 	case "s":
-		i, err := strconv.Atoi(string(raw))
+		i, err := strconv.Atoi(string(bytes.TrimSpace(raw)))
 		if err != nil || i < 0 || i >= len(w.ends)-1 {
 			return dst, false
 		}
 		return schemas.AppendString(dst, w.shared[w.ends[i]:w.ends[i+1]]), true
 	case "b":
-		b, err := strconv.ParseBool(string(raw))
+		b, err := strconv.ParseBool(string(bytes.TrimSpace(raw)))
 		return strconv.AppendBool(dst, b), err == nil
 	case "str":
 		return schemas.AppendString(dst, unescape(raw, 0)), true
@@ -141,8 +142,10 @@ func (w *workbook) appendCell(dst, raw []byte, kind, styleIndex string) ([]byte,
 		var style numberStyle
 		if i, _ := strconv.Atoi(styleIndex); i >= 0 && i < len(w.styles) {
 			style = w.styles[i]
+		} else if i > 0 && w.styleless {
+			return dst, false // It may be a date.
 		}
-		return w.appendNumber(dst, string(raw), style)
+		return w.appendNumber(dst, string(bytes.TrimSpace(raw)), style)
 	default:
 		// Inline text, an ISO 8601 date, or an error such as #N/A.
 		return schemas.AppendString(dst, raw), true
