@@ -51,6 +51,10 @@ func (j *Job) fingerprint() string {
 	if len(d.Select) > 0 {
 		facts = append(facts, "select", slices.Sorted(slices.Values(d.Select)))
 	}
+	// These came together, and count together once one is set.
+	if d.Header != nil || d.RowNames || d.Quote+d.Escape+d.RecordsPath != "" || d.NullValues != nil || d.PathColumns != nil || d.Currency != nil {
+		facts = append(facts, "files", d.Header, d.RowNames, d.Quote, d.Escape, d.NullValues, d.RecordsPath, d.PathColumns, d.Currency)
+	}
 	described, _ := json.Marshal(facts) // Strings, booleans and a map of strings always encode.
 	sum := schemas.Sum(described)
 	return hex.EncodeToString(sum[:])

@@ -64,7 +64,9 @@ func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report
 	if stage != nil && job.Dataset.Glob != "" {
 		s.drift = newDrift(job, stage.Dataset().Columns)
 	}
-	options := convert.Options{DateFormat: job.Dataset.DateFormat, DecimalSeparator: job.Dataset.DecimalSeparator}
+	options := convert.Options{
+		DateFormat: job.Dataset.DateFormat, DecimalSeparator: job.Dataset.DecimalSeparator, Currency: job.Dataset.Currency, NullValues: job.Dataset.NullValues,
+	}
 	for _, kind := range []schemas.Type{schemas.String, schemas.Integer, schemas.Number, schemas.Boolean, schemas.Date, schemas.Timestamp, schemas.JSON} {
 		var err error
 		if s.converters[kind], err = convert.New(kind, options); err != nil {

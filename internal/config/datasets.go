@@ -48,12 +48,22 @@ type Dataset struct {
 	Files      string `yaml:"files" for:"files" default:"all" enum:"all,latest" doc:"which of the matching files to read"`
 	AllowEmpty bool   `yaml:"allow_empty" for:"files" doc:"whether finding nothing to read is allowed"`
 	// Format is csv, jsonl, json, parquet or xlsx; empty goes by file name.
-	Format           string `yaml:"format" for:"files" enum:"csv,jsonl,json,parquet,xlsx" doc:"the files' format, if their names do not say"`
-	Separator        string `yaml:"separator" for:"files" doc:"the character between CSV cells"`
-	Sheet            string `yaml:"sheet" for:"files" doc:"the xlsx sheet to read"`
-	Encoding         string `yaml:"encoding" for:"files" doc:"the encoding of text that is not UTF-8, like windows-1252"`
-	DateFormat       string `yaml:"date_format" doc:"how dates are written, like DD/MM/YYYY"`
-	DecimalSeparator string `yaml:"decimal_separator" doc:"the mark before a number's fraction: . or ,"`
+	Format    string `yaml:"format" for:"files" enum:"csv,jsonl,json,parquet,xlsx" doc:"the files' format, if their names do not say"`
+	Separator string `yaml:"separator" for:"files" doc:"the character between CSV cells"`
+	Sheet     string `yaml:"sheet" for:"files" doc:"the xlsx sheet to read"`
+	Encoding  string `yaml:"encoding" for:"files" doc:"the encoding of text that is not UTF-8, like windows-1252"`
+	// Header, PathColumns and NullValues are nil if absent: files that speak against the default are then reported.
+	Header      *bool    `yaml:"header" for:"files" doc:"whether a row names the columns; if false they are column_1, column_2 and so on"`
+	RowNames    bool     `yaml:"row_names" for:"files" doc:"whether the header lacks a cell above the first column, as R writes it"`
+	Quote       string   `yaml:"quote" for:"files" doc:"what stands round CSV cells: double, single or none"`
+	Escape      string   `yaml:"escape" for:"files" doc:"what a backslash does in CSV: none, backslash or backslash_in_quotes"`
+	NullValues  []string `yaml:"null_values" for:"files" doc:"the cells that stand for no value, like NULL"`
+	RecordsPath string   `yaml:"records_path" for:"files" doc:"where a JSON object has its list of rows, like data.items"`
+	PathColumns *bool    `yaml:"path_columns" for:"files" doc:"whether folders such as region=eu give the rows columns"`
+
+	Currency         []string `yaml:"currency" doc:"the signs or codes to drop from amounts, like $ or EUR"`
+	DateFormat       string   `yaml:"date_format" doc:"how dates are written, like DD/MM/YYYY"`
+	DecimalSeparator string   `yaml:"decimal_separator" doc:"the mark before a number's fraction: . or ,"`
 
 	RenamedFrom string `yaml:"renamed_from" doc:"its name before, whose state it takes over"`
 	// Shift moves on the times of a Schedule that is a product's.
@@ -94,10 +104,22 @@ func (l *loader) checkFiles(n *node, d *Dataset) {
 		l.fail(n.get("glob"), `is not a valid pattern; close every [ and {, or put \ before it`)
 	}
 	if d.Format != "" && d.Format != "csv" {
-		l.refuse(n, "applies only to the format csv; remove it", "separator")
+		l.refuse(n, "applies only to the format csv; remove it", "separator", "quote", "escape", "row_names")
 	}
 	if d.Format != "" && d.Format != "xlsx" {
 		l.refuse(n, "applies only to the format xlsx; remove it", "sheet")
+	}
+	if d.Format != "" && d.Format != "csv" && d.Format != "xlsx" {
+		l.refuse(n, "applies only to the formats csv and xlsx; remove it", "header")
+	}
+	if d.Format != "" && d.Format != "json" && d.Format != "jsonl" {
+		l.refuse(n, "applies only to the formats json and jsonl; remove it", "records_path")
+	}
+	if quote := n.get("quote"); quote.ok() && quote.isEmpty() {
+		l.fail(quote, "is empty; write none if cells have no quotes")
+	}
+	if d.Header != nil && !*d.Header && d.RowNames {
+		l.fail(n.get("row_names"), "needs a header; without one, the names are column_1 anyway")
 	}
 	if d.Format == "xlsx" || d.Format == "parquet" {
 		l.refuse(n, "applies only to text formats; remove it", "encoding")
@@ -116,6 +138,7 @@ func (l *loader) checkColumns(n *node, d *Dataset) {
 	}
 	l.checkSelect(n, d)
 	for key, options := range map[string]convert.Options{
+		"currency":          {Currency: d.Currency},
 		"date_format":       {DateFormat: d.DateFormat},
 		"decimal_separator": {DecimalSeparator: d.DecimalSeparator},
 	} {
