@@ -100,6 +100,9 @@ func (s *State) lockFolder() error {
 }
 
 func (s *State) openStores(ctx context.Context) (err error) {
+	if err := s.keepPrivate(); err != nil {
+		return err
+	}
 	if s.Control, err = control.OpenSQLite(ctx, filepath.Join(s.Dir, controlFile)); err != nil {
 		return err
 	}
