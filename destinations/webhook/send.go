@@ -59,10 +59,20 @@ func (d *destination) sendBatch(ctx context.Context, batch *destinations.Batch) 
 	return answer
 }
 
+// providersStore is an ArtifactStore that keeps track of whose each file is.
+type providersStore interface {
+	PutFor(ctx context.Context, provider, name, contentType string, content []byte) (path, link string, err error)
+}
+
 func (d *destination) store(ctx context.Context, batch *destinations.Batch, contentType string, content []byte) (stored file, err error) {
 	ctx, cancel := context.WithTimeout(ctx, max(d.options.Timeout, minStoreTimeout))
 	defer cancel()
-	stored.path, stored.link, err = d.options.Artifacts.Put(ctx, batch.ID.String()+"."+d.options.Format, contentType, content)
+	name := batch.ID.String() + "." + d.options.Format
+	if store, ok := d.options.Artifacts.(providersStore); ok {
+		stored.path, stored.link, err = store.PutFor(ctx, batch.ProviderID, name, contentType, content)
+	} else {
+		stored.path, stored.link, err = d.options.Artifacts.Put(ctx, name, contentType, content)
+	}
 	return stored, err
 }
 

@@ -4,6 +4,8 @@ package artifacts
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -17,8 +19,9 @@ const prefix = "waybill-"
 
 // A file's name holds the Unix time at which its link expires, so that stores
 // with different lifetimes can share a place, with each other and with the
-// user's own files.
-var ownName = regexp.MustCompile(`^` + prefix + `(\d{1,18})-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\.(?:jsonl|csv|parquet)$`)
+// user's own files. It also holds a hash of its provider, unless the first
+// release made it.
+var ownName = regexp.MustCompile(`^` + prefix + `(\d{1,18})-(?:([0-9a-f]{16})-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\.(?:jsonl|csv|parquet)$`)
 
 // grace lets a download that began just before its link expired finish.
 const grace = 10 * time.Minute
@@ -37,12 +40,26 @@ func newLifetime(ttl time.Duration, now func() time.Time) lifetime {
 }
 
 // fileName refuses a name that Prune would not know for one of ours.
-func (l lifetime) fileName(name string) (string, error) {
-	file := fmt.Sprintf("%s%d-%s", prefix, l.now().Add(l.ttl).Unix(), name)
+func (l lifetime) fileName(provider, name string) (string, error) {
+	file := fmt.Sprintf("%s%d-%s-%s", prefix, l.now().Add(l.ttl).Unix(), tag(provider), name)
 	if !ownName.MatchString(file) {
 		return "", fmt.Errorf("%q is not a batch's id with the extension of a format", name)
 	}
 	return file, nil
+}
+
+func tag(provider string) string {
+	sum := sha256.Sum256([]byte(provider))
+	return hex.EncodeToString(sum[:8])
+}
+
+// belongsTo tells a provider's files from all others.
+func belongsTo(provider string) func(file string) bool {
+	wanted := tag(provider)
+	return func(file string) bool {
+		match := ownName.FindStringSubmatch(file)
+		return match != nil && match[2] == wanted
+	}
 }
 
 // expiry reports false for a file that is not ours.

@@ -70,6 +70,11 @@ func TestFolder(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, other), []byte("content"), 0o600))
 	}
 
+	_, erased, err := store.PutFor(t.Context(), "gone", name, "text/csv", []byte("content"))
+	must(t, err)
+	expect(t, erased, http.StatusOK)
+	must(t, store.Erase(t.Context(), "gone"))
+	expect(t, erased, http.StatusNotFound)
 	must(t, store.Prune(t.Context()))
 	expect(t, link, http.StatusOK)
 	expect(t, link+"0", http.StatusForbidden)
@@ -78,6 +83,7 @@ func TestFolder(t *testing.T) {
 	expect(t, base+"artifacts/", http.StatusForbidden)
 	c.set(2 * time.Hour)
 	expect(t, link, http.StatusGone)
+	must(t, os.WriteFile(filepath.Join(dir, prefix+"1-"+name), nil, 0o600)) // as the first release named them
 	must(t, store.Prune(t.Context()))
 	if left, _ := os.ReadDir(dir); len(left) != len(usersFiles) {
 		t.Errorf("left %v", left)
@@ -110,6 +116,11 @@ func testBucket(t *testing.T, folder testcloud.Folder, checksSignatures bool) {
 		must(t, store.opened.Put(t.Context(), other, "", strings.NewReader("content")))
 	}
 
+	_, erased, err := store.PutFor(t.Context(), "gone", name, "text/csv", []byte("content"))
+	must(t, err)
+	expect(t, erased, http.StatusOK)
+	must(t, store.Erase(t.Context(), "gone"))
+	expect(t, erased, http.StatusNotFound)
 	must(t, store.Prune(t.Context()))
 	expect(t, link, http.StatusOK)
 	if checksSignatures {

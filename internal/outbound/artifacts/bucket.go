@@ -54,9 +54,14 @@ func (b *Bucket) open(ctx context.Context) (_ *bucket.Bucket, err error) {
 	return b.opened, err
 }
 
-// Put stores a file, and returns its path below the bucket's URL and a link.
+// Put is PutFor, for a file that is no provider's.
 func (b *Bucket) Put(ctx context.Context, name, contentType string, content []byte) (path, link string, err error) {
-	if path, err = b.fileName(name); err != nil {
+	return b.PutFor(ctx, "", name, contentType, content)
+}
+
+// PutFor stores a file, and returns its path below the bucket's URL and a link.
+func (b *Bucket) PutFor(ctx context.Context, provider, name, contentType string, content []byte) (path, link string, err error) {
+	if path, err = b.fileName(provider, name); err != nil {
 		return "", "", err
 	}
 	opened, err := b.open(ctx)
@@ -74,7 +79,14 @@ func (b *Bucket) Put(ctx context.Context, name, contentType string, content []by
 }
 
 // Prune removes the files that Put stored and whose links have expired.
-func (b *Bucket) Prune(ctx context.Context) error {
+func (b *Bucket) Prune(ctx context.Context) error { return b.remove(ctx, b.mayRemove) }
+
+// Erase removes a provider's files, whose links then stop working.
+func (b *Bucket) Erase(ctx context.Context, provider string) error {
+	return b.remove(ctx, belongsTo(provider))
+}
+
+func (b *Bucket) remove(ctx context.Context, chosen func(file string) bool) error {
 	opened, err := b.open(ctx)
 	if err != nil {
 		return err
@@ -83,9 +95,9 @@ func (b *Bucket) Prune(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("list the artifacts bucket: %w", err)
 		}
-		if b.mayRemove(file.Name) {
+		if chosen(file.Name) {
 			if err := opened.Delete(ctx, file.Name); err != nil {
-				return fmt.Errorf("remove an expired artifact: %w", err)
+				return fmt.Errorf("remove an artifact: %w", err)
 			}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/waybill/waybill/internal/outbound/durable"
 )
 
 // Route is the pattern under which a Folder serves its files.
@@ -48,13 +50,18 @@ func NewFolder(options FolderOptions) *Folder {
 	return &Folder{newLifetime(options.TTL, options.Now), options}
 }
 
-// Put stores a file, and returns its name in the folder and a link.
-func (f *Folder) Put(_ context.Context, name, _ string, content []byte) (file, link string, err error) {
+// Put is PutFor, for a file that is no provider's.
+func (f *Folder) Put(ctx context.Context, name, contentType string, content []byte) (path, link string, err error) {
+	return f.PutFor(ctx, "", name, contentType, content)
+}
+
+// PutFor stores a file, and returns its name in the folder and a link.
+func (f *Folder) PutFor(_ context.Context, provider, name, _ string, content []byte) (file, link string, err error) {
 	base := f.options.BaseURL()
 	if base == "" {
 		return "", "", ErrNoServer
 	}
-	if file, err = f.fileName(name); err != nil {
+	if file, err = f.fileName(provider, name); err != nil {
 		return "", "", err
 	}
 	signature, err := f.sign(file)
@@ -80,11 +87,7 @@ func (f *Folder) write(name string, content []byte) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	if dir, err := os.Open(f.options.Dir); err == nil {
-		_ = dir.Sync() // Windows cannot sync a folder.
-		return dir.Close()
-	}
-	return nil
+	return durable.SyncFolder(f.options.Dir)
 }
 
 // sign covers the expiry too, which is part of the name.
@@ -122,7 +125,14 @@ func (f *Folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Prune removes the files that Put stored and whose links have expired.
-func (f *Folder) Prune(ctx context.Context) error {
+func (f *Folder) Prune(ctx context.Context) error { return f.remove(ctx, f.mayRemove) }
+
+// Erase removes a provider's files, whose links then stop working.
+func (f *Folder) Erase(ctx context.Context, provider string) error {
+	return f.remove(ctx, belongsTo(provider))
+}
+
+func (f *Folder) remove(ctx context.Context, chosen func(file string) bool) error {
 	entries, err := os.ReadDir(f.options.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -131,7 +141,7 @@ func (f *Folder) Prune(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if entry.Type().IsRegular() && f.mayRemove(entry.Name()) {
+		if entry.Type().IsRegular() && chosen(entry.Name()) {
 			if err := os.Remove(filepath.Join(f.options.Dir, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}

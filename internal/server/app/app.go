@@ -93,7 +93,7 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 		Tidy: func(ctx context.Context, c *config.Config) error {
 			return errors.Join(a.State.Tidy(ctx), a.pruneArtifacts(ctx, c))
 		},
-		OnRequest: counters.Request, OnRunEnd: counters.RunEnded,
+		EraseBatchFiles: a.eraseArtifacts, OnRequest: counters.Request, OnRunEnd: counters.RunEnded,
 	}
 	if options.Shared && a.publicURL != "" {
 		options.Queue = riverqueue.New(riverqueue.Options{Postgres: a.State.Postgres, URL: string(c.State.Postgres), Redact: c.Redact})

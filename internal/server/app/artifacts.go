@@ -42,9 +42,23 @@ func (a *App) folder(ttl time.Duration) *artifacts.Folder {
 	})
 }
 
-func (a *App) pruneArtifacts(ctx context.Context, c *config.Config) (all error) {
+// batchFiles is one place that holds them.
+type batchFiles interface {
+	Prune(context.Context) error
+	Erase(ctx context.Context, provider string) error
+}
+
+func (a *App) pruneArtifacts(ctx context.Context, c *config.Config) error {
+	return a.inEveryPlace(c, func(place batchFiles) error { return place.Prune(ctx) })
+}
+
+func (a *App) eraseArtifacts(ctx context.Context, c *config.Config, provider string) error {
+	return a.inEveryPlace(c, func(place batchFiles) error { return place.Erase(ctx, provider) })
+}
+
+func (a *App) inEveryPlace(c *config.Config, work func(batchFiles) error) (all error) {
 	if a.State.Dir != "" {
-		all = a.folder(0).Prune(ctx)
+		all = work(a.folder(0))
 	}
 	for name, d := range c.Destinations {
 		if d.Artifacts == "" {
@@ -52,7 +66,7 @@ func (a *App) pruneArtifacts(ctx context.Context, c *config.Config) (all error) 
 		}
 		store, err := bucketOf(d)
 		if err == nil {
-			err = errors.Join(store.Prune(ctx), store.Close())
+			err = errors.Join(work(store), store.Close())
 		}
 		if err != nil {
 			all = errors.Join(all, fmt.Errorf("the batch files of destination %q: %w", name, err))
