@@ -222,7 +222,7 @@ func TestRestoreThatWasKilledWhileMovingFilesIsCompleted(t *testing.T) {
 func TestMigrateKeepsEverythingAndCanBeTriedAgain(t *testing.T) {
 	t.Parallel()
 	postgres, clickhouse := testserver.Postgres(t), testserver.ClickHouseHTTP(t)
-	f, receiver := unpackState(t, currentState())
+	f, receiver := unpackState(t, statePath("", 1, 1))
 	f.Run("migrate").Exits(2).Says("state is a folder")
 	everything := func(s *server) (all []string) {
 		for _, path := range []string{"/import/streams", "/import/extracts", "/import/loads", "/events", "/deliveries", "/import/streams/crm/records?status=rejected", "/public/signatures/webhook-public-key"} {

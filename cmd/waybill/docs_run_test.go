@@ -108,7 +108,7 @@ func needCurl(t *testing.T) {
 
 func replayScene(t *testing.T, block string) {
 	t.Parallel()
-	f, receiver := unpackState(t, currentState())
+	f, receiver := unpackState(t, statePath("", 1, 1))
 	s := f.Serve()
 	id := fetch[struct{ Deliveries []struct{ ID string } }](s, "/deliveries?status=dead").Deliveries[0].ID
 	if output := f.Shell(strings.ReplaceAll(block, "DELIVERY_ID", id)); !strings.Contains(output, "stream.circuit_broken") {

@@ -166,7 +166,7 @@ func requireStoredState(t *testing.T, f *folder, receiver *rig.Receiver) {
 
 func TestNewerFormatsAreRefusedByName(t *testing.T) {
 	t.Parallel()
-	f, _ := unpackState(t, currentState())
+	f, _ := unpackState(t, statePath("", 1, 1))
 	db, err := pebble.Open(f.Path(".waybill/lake/db"), &pebble.Options{})
 	must(t, err)
 	must(t, errors.Join(db.Set([]byte("f"), []byte("98"), pebble.Sync), db.Close()))

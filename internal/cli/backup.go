@@ -76,6 +76,12 @@ func (p *program) writeBackup(ctx context.Context, c *config.Config, w io.Writer
 	})
 }
 
+func printNotices(w io.Writer, notices []string) {
+	for _, notice := range notices {
+		fmt.Fprintf(w, "note: %s\n", printable(notice))
+	}
+}
+
 func describeContents(c backup.Contents) string {
 	return fmt.Sprintf("%s in %s, and %s", counted(c.Records, "record"), counted(c.Datasets, "dataset"), counted(c.Streams, "stream"))
 }
@@ -109,6 +115,7 @@ func (p *program) restoreCommand() *cobra.Command {
 				default:
 					fmt.Fprintln(w, "Its ledgers are trusted, so nothing that they show as delivered is sent again.")
 				}
+				printNotices(w, restored.Notices)
 			})
 		},
 	}
@@ -139,9 +146,9 @@ func (p *program) migrateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var contents backup.Contents
+			var migrated backup.Migrated
 			err = p.whenFree(command.Context(), func() (err error) {
-				contents, err = backup.Migrate(command.Context(), dir, c.State, replace)
+				migrated, err = backup.Migrate(command.Context(), dir, c, replace)
 				return err
 			})
 			if err != nil {
@@ -149,10 +156,11 @@ func (p *program) migrateCommand() *cobra.Command {
 			}
 			result := struct {
 				From string `json:"from"`
-				backup.Contents
-			}{dir, contents}
+				backup.Migrated
+			}{dir, migrated}
 			return p.output(result, func(w io.Writer) {
-				fmt.Fprintf(w, "Copied %s to the cluster: %s.\nThe folder is no longer used. Next: `waybill serve`, on each node.\n", printable(dir), describeContents(contents))
+				fmt.Fprintf(w, "Copied %s to the cluster: %s.\nThe folder is no longer used. Next: `waybill serve`, on each node.\n", printable(dir), describeContents(migrated.Contents))
+				printNotices(w, migrated.Notices)
 			})
 		},
 	}

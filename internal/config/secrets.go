@@ -69,6 +69,9 @@ func (d *Destination) addSecrets(r *secret.Redactor) {
 		r.Add(o.ClientSecret)
 		r.AddBasic(url.QueryEscape(o.ClientID), url.QueryEscape(string(o.ClientSecret)))
 		r.AddURL(Secret(o.TokenURL))
+		for name, value := range o.Params {
+			r.AddNamed(name, value)
+		}
 	}
 	for _, t := range []*Template{&d.RequestTemplate, d.DeleteTemplate} {
 		if t == nil {

@@ -68,7 +68,7 @@ func (s *Setup) fork() *Setup {
 }
 
 // Owner is what a source's credentials are sealed to.
-func Owner(r *control.Resource) string { return r.Provider + "\x00" + r.Key }
+func Owner(r *control.Resource) string { return r.Owner() }
 
 // put replaces all that a provider has by API. stored is nil for one that is gone.
 func (s *Setup) put(id string, stored *control.Provider, resources []*control.Resource) Faults {

@@ -35,9 +35,11 @@ type Manifest struct {
 	// Busy lists the streams that were sending while the backup was taken, whose
 	// ledgers in it are therefore never trusted.
 	Busy []string `json:"busy_streams"`
+	// BusyKeys are what the lake knows those by.
+	BusyKeys []string `json:"busy_keys,omitempty"`
 }
 
-func pack(w io.Writer, manifest Manifest, dir string) error {
+func pack(w io.Writer, manifest Manifest, dir string, more func(*zip.Writer) error) error {
 	archive := zip.NewWriter(w)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	entry, err := archive.Create(manifestName)
@@ -47,7 +49,10 @@ func pack(w io.Writer, manifest Manifest, dir string) error {
 	if err := json.NewEncoder(entry).Encode(manifest); err != nil {
 		return err
 	}
-	if err := archive.AddFS(os.DirFS(dir)); err != nil {
+	if err = archive.AddFS(os.DirFS(dir)); err == nil {
+		err = more(archive)
+	}
+	if err != nil {
 		return err // Without its index, nobody takes the archive for whole.
 	}
 	return archive.Close()

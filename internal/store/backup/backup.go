@@ -3,9 +3,12 @@
 package backup
 
 import (
+	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -46,7 +49,8 @@ func Write(ctx context.Context, w io.Writer, from *state.State) error {
 	}
 	defer os.RemoveAll(dir)
 	manifest := Manifest{Format: format, LakeFormat: lake.Format, ControlFormat: control.Format, CreatedAt: time.Now().UTC()}
-	manifest.Busy, err = sendingDuring(ctx, from.Control, func() (err error) {
+	var sources []*control.Resource
+	manifest.Busy, manifest.BusyKeys, err = sendingDuring(ctx, from.Control, func() (err error) {
 		snapshot, err := state.Open(ctx, config.State{Dir: dir})
 		if err != nil {
 			return err
@@ -54,39 +58,42 @@ func Write(ctx context.Context, w io.Writer, from *state.State) error {
 		if err = from.CopyTo(ctx, snapshot); err == nil {
 			manifest.Contents, err = contentsOf(ctx, snapshot.Lake)
 		}
+		if err == nil && from.Dir != "" {
+			sources, err = postedSources(ctx, snapshot)
+		}
 		return errors.Join(err, snapshot.Close())
 	})
 	if err != nil {
 		return err
 	}
-	return pack(stoppable{ctx, w}, manifest, dir)
+	return pack(stoppable{ctx, w}, manifest, dir, func(archive *zip.Writer) error { return packUploads(archive, from.Dir, sources) })
 }
 
 // sendingDuring lists the streams that may have sent something while work ran.
 // A view need not show the marks of a load that is under way, so a copy of such
 // a ledger may lack records that had already left when it was taken.
-func sendingDuring(ctx context.Context, store control.Store, work func() error) ([]string, error) {
+func sendingDuring(ctx context.Context, store control.Store, work func() error) (names, keys []string, err error) {
 	var active []control.Active
 	var next int64
-	err := store.View(ctx, func(tx *control.Tx) error { active, next = tx.ActiveRuns(), tx.NextRunSeq(); return nil })
+	err = store.View(ctx, func(tx *control.Tx) error { active, next = tx.ActiveRuns(), tx.NextRunSeq(); return nil })
 	if err == nil {
 		err = work()
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	streams := []string{}
-	consider := func(r *control.Run) {
-		if r == nil || r.Kind != run.Load || r.StartedAt == nil || slices.Contains(streams, r.StreamID) {
+	busy := map[string]string{}
+	consider := func(tx *control.Tx, r *control.Run) {
+		if r == nil || r.Kind != run.Load || r.StartedAt == nil || busy[r.StreamID] != "" {
 			return
 		}
 		if quiet := r.Status == run.Succeeded && r.Loaded == 0; !quiet {
-			streams = append(streams, r.StreamID)
+			busy[r.StreamID] = cmp.Or(current(tx, config.StreamKind, r.StreamID), &control.Resource{Key: r.StreamID}).Key
 		}
 	}
 	err = store.View(ctx, func(tx *control.Tx) error {
 		for _, a := range active {
-			consider(tx.Run(a.ID))
+			consider(tx, tx.Run(a.ID))
 		}
 		for page := (control.Page{Size: 100}); ; {
 			runs, more := tx.Runs(control.RunFilter{}, page)
@@ -94,15 +101,14 @@ func sendingDuring(ctx context.Context, store control.Store, work func() error) 
 				if page.Before = r.Seq; r.Seq < next {
 					return nil
 				}
-				consider(r)
+				consider(tx, r)
 			}
 			if !more {
 				return nil
 			}
 		}
 	})
-	slices.Sort(streams)
-	return streams, err
+	return append([]string{}, slices.Sorted(maps.Keys(busy))...), slices.Sorted(maps.Values(busy)), err
 }
 
 type stoppable struct {

@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/store/state"
 )
 
@@ -28,6 +25,7 @@ type Restored struct {
 	Backup Manifest `json:"backup"`
 	// Resending lists the streams that now owe every record.
 	Resending []string `json:"resending_streams"`
+	Notices   []string `json:"notices,omitempty"`
 }
 
 // Restore fills the config's state from an archive.
@@ -67,68 +65,26 @@ func Restore(ctx context.Context, path string, c *config.Config, options Restore
 		return restored, damaged(path, errors.New("it lacks some of what it lists"))
 	}
 
-	restored = Restored{manifest, append([]string{}, manifest.Busy...)}
-	if !options.TrustLedger {
-		// A stream that had no state yet may have sent a great deal since.
-		_, stored, err := from.Lake.Names(ctx)
-		if err != nil {
-			return restored, err
-		}
-		restored.Resending = distinct(slices.AppendSeq(append(restored.Resending, stored...), maps.Keys(c.Streams)))
+	if err := carryUploads(ctx, from, &c.Server); err != nil {
+		return restored, err
 	}
-	return restored, target.Fill(ctx, func(to *state.State) error {
-		if err := from.CopyTo(ctx, to); err != nil {
-			return err
+	restored.Backup = manifest
+	if restored.Notices, err = lockedSources(ctx, from, c, "the folder that the backup was taken of"); err != nil {
+		return restored, err
+	}
+	busy := manifest.BusyKeys
+	if manifest.LakeFormat == 1 { // Names were keys.
+		busy = manifest.Busy
+	}
+	err = target.Fill(ctx, func(to *state.State) (err error) {
+		if err = from.CopyTo(ctx, to); err == nil {
+			restored.Resending, err = doubt(ctx, to, c, busy, !options.TrustLedger)
 		}
-		return doubt(ctx, to.Lake, c, restored.Resending)
+		return err
 	})
+	return restored, err
 }
 
 func isDamage(err error) bool {
 	return errors.Is(err, zip.ErrChecksum) || errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(flate.CorruptInputError))
-}
-
-func distinct(names []string) []string {
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// doubt makes streams owe every record, deletes too, since their ledgers no
-// longer say what the destinations hold.
-func doubt(ctx context.Context, l lake.Lake, c *config.Config, streams []string) error {
-	var datasets []string
-	for _, name := range streams {
-		stream, err := l.Stream(ctx, name)
-		if err != nil {
-			return err
-		}
-		ledger, err := l.Ledger(ctx, name)
-		if err != nil {
-			return err
-		}
-		stream.Generation, stream.InDoubt, stream.Position = stream.Generation+1, true, 0
-		if err := errors.Join(ledger.Advance(ctx, stream), ledger.Close()); err != nil {
-			return err
-		}
-		if stream.Dataset != "" {
-			datasets = append(datasets, stream.Dataset)
-		}
-		if configured := c.Streams[name]; configured != nil {
-			datasets = append(datasets, configured.Dataset)
-		}
-	}
-	for _, name := range distinct(datasets) {
-		stage, err := l.Stage(ctx, name)
-		if err != nil {
-			return err
-		}
-		// The next read is a full one. Old data is about to go out under new
-		// versions, and would undo whatever a full read had found since.
-		reading := stage.Dataset().Reading.Unread()
-		reading.Restored = true
-		if err := errors.Join(stage.Commit(ctx, reading), stage.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -86,8 +86,9 @@ func copyStream(ctx context.Context, to, from Lake, name string, datasets []stri
 	defer func() { err = errors.Join(err, ledger.Close()) }()
 
 	// Settled entries are found through their records. A stream that has never
-	// advanced does not say whose they are, so then every dataset is tried.
-	if state.Dataset != "" || len(datasets) == 0 {
+	// advanced does not say whose they are, so then every dataset is tried,
+	// unless it is in doubt, which leaves them meaningless.
+	if state.Dataset != "" || state.InDoubt || len(datasets) == 0 {
 		datasets = state.Datasets()
 	}
 	for i, dataset := range datasets {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/waybill/waybill/internal/outbound/durable"
 	"github.com/waybill/waybill/internal/store/control"
 )
 
@@ -59,10 +60,4 @@ func readLine(path string) (string, error) {
 	return strings.TrimSpace(string(content)), err
 }
 
-// writeWhole never lets a reader see half of a file.
-func writeWhole(path, line string) error {
-	if err := os.WriteFile(path+".new", []byte(line+"\n"), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
+func writeWhole(path, line string) error { return durable.Write(path, strings.NewReader(line+"\n")) }

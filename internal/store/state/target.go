@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/outbound/durable"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/lake/clicklake"
 )
@@ -101,7 +101,7 @@ func (s *State) requireEmpty(ctx context.Context, what string) error {
 		return err
 	}
 	return s.Control.View(ctx, func(tx *control.Tx) error {
-		if len(datasets)+len(streams) > 0 || tx.NextRunSeq() > 1 {
+		if len(datasets)+len(streams) > 0 || tx.NextRunSeq() > 1 || len(tx.Providers())+len(tx.Resources(true)) > 0 {
 			return fmt.Errorf("%s %w", what, ErrNotEmpty)
 		}
 		return nil
@@ -142,7 +142,7 @@ func (s *State) moveIncoming() error {
 	if _, err := os.Stat(incoming); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := syncFolder(s.Dir); err != nil {
+	if err := durable.SyncFolder(s.Dir); err != nil {
 		return err
 	}
 	for _, name := range []string{lakeDir, controlFile, apiKeyFile} {
@@ -158,21 +158,10 @@ func (s *State) moveIncoming() error {
 			return err
 		}
 	}
-	if err := syncFolder(s.Dir); err != nil {
+	if err := durable.SyncFolder(s.Dir); err != nil {
 		return err
 	}
 	return os.RemoveAll(incoming)
-}
-
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" { // It cannot sync a folder.
-		return nil
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func (t *Target) fillCluster(ctx context.Context, work func(*State) error) error {
