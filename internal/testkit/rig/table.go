@@ -96,6 +96,9 @@ func (t *Table) Reads() []extract.Request {
 	return slices.Clone(t.reads)
 }
 
+// Ping implements extract.Pinger: a read that a hook holds is slow, and not dead.
+func (t *Table) Ping(context.Context) error { return nil }
+
 // Describe implements extract.Source.
 func (t *Table) Describe(context.Context, extract.Request) (extract.Description, error) {
 	t.mu.Lock()
