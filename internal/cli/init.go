@@ -16,7 +16,7 @@ func (p *program) initCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init [SOURCE [ENDPOINT]]",
 		Short: "Write a first config, with key and cursor columns proposed",
-		Long: "Write a first config, with key and cursor columns proposed.\n\n" +
+		Long: "Write a first config, with key and cursor columns proposed, and how its files are written.\n\n" +
 			"SOURCE is a database's URL, a SQLite file, a data file, a folder or a pattern, also in a bucket.\n" +
 			"ENDPOINT is the URL that is to receive the records. Nothing is sent to it yet.\n" +
 			"Passwords and tokens are left out of the file. With no arguments it writes a config to fill in.",
@@ -47,6 +47,9 @@ func (p *program) initCommand() *cobra.Command {
 	flags.StringVar(&options.Table, "table", "", "the `TABLE` to read, if the database has several")
 	flags.StringArrayVar(&options.Key, "key", nil, "the primary key's `COLUMN`; may be repeated")
 	flags.StringVar(&options.Vendor, "vendor", "", "the source's `VENDOR`, where its URL or name does not tell")
+	flags.StringVar(&options.Name, "name", "", "the dataset's `NAME`, which also sets the others apart from another config's")
+	flags.StringVar(&options.Encoding, "encoding", "", "the `ENCODING` of files that are not UTF-8, such as windows-1252")
+	flags.StringArrayVar(&options.Set, "set", nil, "another key of the dataset, as `KEY=VALUE`; may be repeated")
 	flags.StringArrayVar(&options.Headers, "header", nil, "a header for the endpoint, as `'Name: value'`; may be repeated")
 	flags.BoolVar(&options.Batch, "batch", false, "send many records in each request")
 	return command
@@ -59,6 +62,9 @@ func (p *program) printWritten(w io.Writer, written starter.Written) {
 	} else {
 		fmt.Fprintf(w, "Wrote %s, with the dataset %s.\n", printable(written.File), written.Dataset)
 		fmt.Fprintf(w, "  Key:    %s (%s)\n", printable(strings.Join(written.Key, ", ")), written.KeyReason)
+		for _, s := range written.Settings {
+			fmt.Fprintf(w, "  Set:    %s: %s (%s)\n", s.Key, printable(s.Value), printable(s.Reason))
+		}
 		if written.Cursor != "" {
 			fmt.Fprintf(w, "  Cursor: %s (remove it unless every change to a row sets it)\n", printable(written.Cursor))
 		}

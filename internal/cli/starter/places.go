@@ -30,6 +30,10 @@ func scheme(address string) string {
 
 // variable keeps a value out of the file, and returns the YAML that stands for it.
 func (d *draft) variable(name, meaning, value string) string {
+	if d.name != "" {
+		// At the end, since a variable's name cannot start with a digit.
+		name += "_" + strings.ToUpper(nameFor(d.name))
+	}
 	d.Variables = append(d.Variables, Variable{name, meaning, value})
 	return "${" + name + "}"
 }
@@ -96,7 +100,11 @@ func (d *draft) setLocalFiles(given string) error {
 		return usagef("there is no such file or folder; name one that exists, or give a database's URL such as postgres://user@host/database")
 	case err != nil:
 	case info.IsDir():
-		if folder, glob = given, commonestFiles(given); glob == "" {
+		folder, glob = given, commonestFiles(given)
+		if glob == "" {
+			glob = partitionedFiles(given)
+		}
+		if glob == "" {
 			return usagef("%s has no CSV, JSON, Parquet or xlsx file directly in it; name a file, or a pattern such as 'exports/**/*.csv'", given)
 		}
 	default:
@@ -121,6 +129,24 @@ func commonestFiles(dir string) (glob string) {
 		}
 	}
 	return glob
+}
+
+// partitionedFiles returns the pattern for a folder whose files lie in folders such as region=eu.
+func partitionedFiles(dir string) string {
+	entries, _ := os.ReadDir(dir) // A folder that cannot be listed has none.
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.Contains(entry.Name(), "=") {
+			continue
+		}
+		below := filepath.Join(dir, entry.Name())
+		if glob := commonestFiles(below); glob != "" {
+			return "**/" + glob
+		}
+		if glob := partitionedFiles(below); glob != "" {
+			return glob
+		}
+	}
+	return ""
 }
 
 // setPath writes a path below the config's folder as relative, so that the two can move together.

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	_ "embed"
 	"regexp"
 	"strconv"
@@ -10,8 +11,6 @@ import (
 	"github.com/waybill/waybill/internal/config"
 )
 
-const sourceName = "app"
-
 //go:embed waybill.yaml.tmpl
 var layout string
 
@@ -19,10 +18,14 @@ var layout string
 type draft struct {
 	Written
 	dir string
+	// name is --name.
+	name string
 
 	Vendor           config.Vendor
 	URL, Table, Glob string
 	Columns          []string
+	// Types are the entries of columns.
+	Types []Setting
 
 	Destination string
 	Type        config.DestinationType
@@ -30,8 +33,14 @@ type draft struct {
 	Headers     []string
 }
 
+// Source is the source's name.
+func (d *draft) Source() string { return cmp.Or(d.name, "app") }
+
+// Outlet is the destination's name.
+func (d *draft) Outlet() string { return strings.TrimPrefix(d.name+"-"+d.Destination, "-") }
+
 func (d *draft) render() (string, error) {
-	parsed, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{"quote": quote, "list": list, "some": some}).Parse(layout)
+	parsed, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{"quote": quote, "list": list, "some": some, "nameFor": nameFor}).Parse(layout)
 	if err != nil {
 		return "", err
 	}
@@ -50,6 +59,9 @@ var (
 func quote(text string) string {
 	if plain.MatchString(text) && !keyword.MatchString(text) {
 		return text
+	}
+	if strings.Contains(text, `\`) && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '\'' || r == '$' }) {
+		return "'" + text + "'"
 	}
 	return strconv.Quote(strings.ReplaceAll(text, "${", "$${"))
 }

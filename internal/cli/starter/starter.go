@@ -3,6 +3,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/sample"
 	"github.com/waybill/waybill/internal/server/app"
+	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/pipeline"
 )
 
@@ -21,8 +25,13 @@ type Options struct {
 	Path             string
 	Source, Endpoint string
 	Vendor, Table    string
-	Key, Headers     []string
-	Batch            bool
+	// Name is that of the dataset, and begins those of all else. Empty goes by the source.
+	Name     string
+	Encoding string
+	// Set has further keys of the dataset, each as KEY=VALUE.
+	Set          []string
+	Key, Headers []string
+	Batch        bool
 }
 
 // Written describes the config that was written.
@@ -33,8 +42,17 @@ type Written struct {
 	// KeyReason says why the key was chosen; it is empty for the blank starter.
 	KeyReason string `json:"primary_key_reason,omitempty"`
 	Cursor    string `json:"last_modified_column,omitempty"`
+	// Settings are the further keys that the sample called for.
+	Settings []Setting `json:"settings,omitempty"`
 	// Variables must be set before the config is used.
 	Variables []Variable `json:"variables"`
+}
+
+// Setting is a key that was written, with its value as YAML.
+type Setting struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Reason string `json:"reason"`
 }
 
 // Variable is an environment variable that stands in for a secret.
@@ -59,13 +77,17 @@ func Write(ctx context.Context, o Options, adapters app.Adapters) (Written, erro
 	if err != nil {
 		return Written{}, err
 	}
-	d := &draft{Written: Written{File: o.Path, Dataset: "users", Key: []string{"id"}, Variables: []Variable{}}, dir: dir}
+	d := &draft{Written: Written{File: o.Path, Dataset: "users", Key: []string{"id"}, Variables: []Variable{}}, dir: dir, name: o.Name}
+	if err := d.setGiven(o); err != nil {
+		return Written{}, err
+	}
 	if o.Source == "" {
 		d.Vendor, d.URL, d.Glob = config.Files, "data", "users.csv"
 		o.Endpoint = "https://receiver.example/users"
 	} else if err := d.setSource(o); err != nil {
 		return Written{}, err
 	}
+	d.Dataset = cmp.Or(o.Name, d.Dataset)
 	if err := d.setDestination(o); err != nil {
 		return Written{}, err
 	}
@@ -125,12 +147,22 @@ func (d *draft) look(ctx context.Context, o Options, adapters app.Adapters) erro
 	if err != nil {
 		return err
 	}
-	source, dataset := c.Sources[sourceName], c.Datasets[d.Dataset]
+	source, dataset := c.Sources[d.Source()], c.Datasets[d.Dataset]
 	unreadable := func(err error) error {
 		if errors.As(err, new(UsageError)) {
 			return err
 		}
-		return errors.New("the source cannot be read: " + c.Redact(err.Error()))
+		var way string
+		switch key := setting.Of(err).Key; key {
+		case "", "glob", "allow_empty":
+		case "primary_key_column":
+			return usagef("%v", err)
+		case "encoding":
+			way = ". For init, that is --encoding NAME"
+		default:
+			way = ". For init, that is --set " + key + "=VALUE"
+		}
+		return errors.New("the source cannot be read: " + c.Redact(err.Error()) + way)
 	}
 	if d.Vendor != config.Files {
 		if d.Table = o.Table; d.Table == "" {
@@ -146,17 +178,26 @@ func (d *draft) look(ctx context.Context, o Options, adapters app.Adapters) erro
 			}
 			d.Table = tables[0]
 		}
-		dataset.Table, d.Dataset = d.Table, nameFor(d.Table[strings.LastIndex(d.Table, ".")+1:])
+		dataset.Table, d.Dataset = d.Table, cmp.Or(o.Name, nameFor(d.Table[strings.LastIndex(d.Table, ".")+1:]))
 	}
-	reader, err := adapters.Source(source, dataset)
-	if err == nil {
-		err = d.propose(ctx, reader, o.Key)
-	}
-	if err != nil {
+	dataset.Name, dataset.PrimaryKey = d.Dataset, o.Key
+	open := func(dataset *config.Dataset) (extract.Source, error) { return adapters.Source(source, dataset) }
+	proposal, err := sample.Take(ctx, open, d.Vendor, *dataset)
+	if none, ok := errors.AsType[*sample.NoKeyError](err); ok {
+		if d.Vendor == config.Files {
+			return usagef("%v; choose with --key among %s, or know each row by its place with --key _file --key _line", none, some(none.Columns))
+		}
+		return usagef("%v; choose with --key among %s", none, some(none.Columns))
+	} else if err != nil {
 		return unreadable(err)
 	}
+	d.take(proposal)
 
 	if c, err = d.load(adapters); err != nil {
+		return err
+	}
+	reader, err := open(c.Datasets[d.Dataset])
+	if err != nil {
 		return err
 	}
 	if test := pipeline.TestDataset(ctx, c, d.Dataset, reader); test.Error != nil {

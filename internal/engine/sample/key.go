@@ -1,0 +1,147 @@
+package sample
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/internal/transform/setting"
+	"github.com/waybill/waybill/schemas"
+)
+
+// pairedColumns are tried two at a time, if no column is unique alone.
+const pairedColumns = 8
+
+// byPlace is the key of rows that have none.
+var byPlace = []string{"_file", "_line"}
+
+// cursorNames are the usual names of a last-modified column, best first, as squeezed gives them.
+var cursorNames = []string{"updatedat", "modifiedat", "lastmodified", "lastmodifiedat", "lastupdated", "lastupdatedat", "lastupdate", "changedat", "updatedon", "dateupdated", "datemodified", "updated", "modified"}
+
+var notInSlugs = regexp.MustCompile(`[^a-z0-9]+`)
+
+func slug(name string) string {
+	return strings.Trim(notInSlugs.ReplaceAllString(strings.ToLower(name), "_"), "_")
+}
+
+func squeezed(name string) string { return strings.ReplaceAll(slug(name), "_", "") }
+
+func cursorAmong(columns []schemas.Column) string {
+	for _, name := range cursorNames {
+		if at := slices.IndexFunc(columns, func(c schemas.Column) bool { return c.Type == schemas.Timestamp && squeezed(c.Name) == name }); at >= 0 {
+			return columns[at].Name
+		}
+	}
+	return ""
+}
+
+// chooseKey finds columns that are filled and unique in the sample, unless the
+// dataset has its key. Declared is the source's own, which need not be unique.
+func (p *proposer) chooseKey(r *rows, declared []string) error {
+	d := &p.Dataset
+	if p.KeyReason = fmt.Sprintf("unique in all %d rows", r.rows); r.full || r.passed > 0 {
+		p.KeyReason = fmt.Sprintf("unique in the first %d rows", r.rows)
+	}
+	var all []string
+	for _, c := range p.Columns {
+		all = append(all, c.Name)
+	}
+	if len(d.PrimaryKey) > 0 {
+		return p.takeKey(r, all)
+	}
+	partitions := r.partitionColumns()
+	var candidates []string
+	for _, c := range r.columns {
+		// A measurement is unique only by chance.
+		measured := d.Glob != "" && unlikeKey(d.Name, c.Name) == anyName && slices.ContainsFunc(c.texts, fraction.MatchString)
+		if c.hashes != nil && !measured && !slices.Contains(partitions, c.Name) {
+			candidates = append(candidates, c.Name)
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b string) int { return cmp.Compare(unlikeKey(d.Name, a), unlikeKey(d.Name, b)) })
+	// If the sample did not get past one partition, the next may repeat its keys.
+	unseen := len(partitions) > 0 && len(r.folders) == 1
+	for _, key := range combinations(declared, candidates) {
+		switch within := slices.Concat(partitions, key); {
+		case r.rows <= 1 && unlikeKey(d.Name, key[0]) == anyName:
+		case r.isKey(key) && !unseen:
+			d.PrimaryKey = key
+			return nil
+		case len(partitions) > 0 && r.isKey(within):
+			d.PrimaryKey, p.KeyReason = within, p.KeyReason+"; leave the folder's columns out if a later folder's row should replace an earlier one's"
+			return nil
+		}
+	}
+	// One column may be several that no separator has divided.
+	if d.Glob == "" || r.rows <= 1 || len(all) == 1 {
+		return &NoKeyError{r.rows, all}
+	}
+	d.PrimaryKey, p.KeyReason = slices.Clone(byPlace), "no columns are unique, so a row is known by its place; a line put in above it makes it another record"
+	return nil
+}
+
+var fraction = regexp.MustCompile(`^-?\d+[.,]\d+$`)
+
+// partitionColumns returns the columns that are named by the first file's folders.
+func (r *rows) partitionColumns() (columns []string) {
+	for folder := range strings.SplitSeq(path.Dir(r.file), "/") {
+		if name, _, found := strings.Cut(folder, "="); found && r.partitioned && r.byName[name] != nil {
+			columns = append(columns, name)
+		}
+	}
+	return columns
+}
+
+// takeKey keeps the user's key even where it repeats: the newest row may be meant to win.
+func (p *proposer) takeKey(r *rows, columns []string) error {
+	var key []string
+	for _, name := range p.Dataset.PrimaryKey {
+		at := names.Index(columns, name)
+		if at < 0 {
+			return setting.Errorf("primary_key_column", "there is no column %q%s", name, names.Hint(columns, name))
+		}
+		key = append(key, columns[at])
+	}
+	if p.Dataset.PrimaryKey = key; !r.isKey(key) {
+		p.KeyReason = "as given, though it is empty or repeated in some rows, which may fail"
+	}
+	return nil
+}
+
+const anyName = 4
+
+// unlikeKey ranks a column by its name alone.
+func unlikeKey(dataset, column string) int {
+	name := squeezed(column)
+	endsIn := func(ending string) bool { return strings.HasSuffix(name, ending) }
+	switch {
+	case name == "id":
+		return 0
+	case name == strings.TrimSuffix(squeezed(dataset), "s")+"id":
+		return 1
+	case strings.HasSuffix(slug(column), "_id"), strings.HasSuffix(column, "Id"), endsIn("uuid"), endsIn("guid"):
+		return 2
+	case slices.ContainsFunc([]string{"key", "code", "sku", "number", "email"}, endsIn):
+		return 3
+	}
+	return anyName
+}
+
+func combinations(declared, columns []string) (keys [][]string) {
+	if len(declared) > 0 {
+		keys = append(keys, declared)
+	}
+	for _, column := range columns {
+		keys = append(keys, []string{column})
+	}
+	for second := range min(len(columns), pairedColumns) {
+		for first := range second {
+			keys = append(keys, []string{columns[first], columns[second]})
+		}
+	}
+	return keys
+}
