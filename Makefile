@@ -1,8 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-LDFLAGS := -X github.com/waybill/waybill/internal/cli.release=$(VERSION)
+LDFLAGS := -s -w -X github.com/waybill/waybill/internal/cli.release=$(VERSION)
 LINTER  := 2.12.2
 
-.PHONY: build test servers vet lint fmt record chaos bench dist
+.PHONY: build test check servers tidy vet lint fmt record chaos bench dist
 
 build: ## bin/waybill
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/waybill ./cmd/waybill
@@ -10,8 +10,14 @@ build: ## bin/waybill
 test: ## every test; those that need a server skip until `make servers`
 	go test ./...
 
+check: vet lint ## a quick answer on warm caches: all but the tests that drive processes, browsers or faults
+	go test $$(go list ./... | grep -Ev '/(cmd/waybill|testkit/faults|server/console|server/portal|lake/clicklake)$$')
+
 servers: ## install and start the throwaway servers
 	scripts/test-servers up
+
+tidy:
+	go mod tidy -diff
 
 vet:
 	go build ./...
@@ -36,8 +42,9 @@ fmt: bin/golangci-lint
 record: ## rewrite the recorded OpenAPI document, config schema and Go API
 	go test ./internal/server/api ./internal/config ./internal/testkit/release -update
 
-chaos: build ## kill the real program 200 times, and count what was lost
-	WAYBILL_BINARY=$(CURDIR)/bin/waybill go test ./cmd/waybill -run '^TestChaos$$' -count 1 -timeout 1h -v -args -kills=200
+KILLS ?= 200
+chaos: build ## kill the real program KILLS times, and count what was lost
+	WAYBILL_BINARY=$(CURDIR)/bin/waybill go test ./cmd/waybill -run '^TestChaos$$' -count 1 -timeout 3h -v -args -kills=$(KILLS)
 
 bench: build ## BENCH='-only batch,record' picks scenarios
 	scripts/test-servers start postgres mysql clickhouse-http

@@ -37,7 +37,7 @@ func allEnded(runs []run.Run) (all []string) {
 }
 
 func TestSchedule(t *testing.T) {
-	r, users := start(t, rig.Simple{Dataset: `schedule: "*/15 * * * *"`})
+	r, users := start(t, rig.Simple{Dataset: `schedule: "*/15 * * * *", idle_timeout: 2h`})
 	users.Fill(1, 1, "a")
 	r.Advance(15*time.Minute - time.Second)
 	want(t, "before its time", len(users.Reads()), 0)

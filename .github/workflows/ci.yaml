@@ -13,7 +13,7 @@ jobs:
     # The test servers come from Debian 12's packages.
     runs-on: ubuntu-latest
     container: golang:1.26-bookworm
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,7 +91,7 @@ alerts:
 `)
 	equal(t, c.State, State{Dir: filepath.Join(c.Dir, ".waybill")})
 	equal(t, c.Retention, 720*time.Hour)
-	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", MaxConcurrentRuns: 4, DrainTimeout: 30 * time.Second})
+	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", MaxConcurrentRuns: 4, DrainTimeout: 30 * time.Second, Uploads: Secret(filepath.Join(c.State.Dir, "uploads"))})
 	equal(t, c.Sources["app"].ProviderID, "app")
 	equal(t, *c.Datasets["rows"], Dataset{
 		Name: "rows", Source: "drop", Glob: "*.csv", Type: "dimension", PrimaryKey: Names{"a", "b"}, Lookback: 5 * time.Minute,
@@ -109,7 +110,7 @@ alerts:
 	})
 	equal(t, *c.Alerts["page"], Alert{
 		Name: "page", Vendor: "pagerduty", URL: "https://events.pagerduty.com/v2/enqueue", APIKey: "k", Signature: "prequel",
-		Events:        []string{ExtractFailed, ExtractPartial, LoadFailed, LoadPartial, StreamCircuitBroken, StreamCircuitReset, StreamRecovered, DatasetRecovered},
+		Events:        slices.DeleteFunc(slices.Clone(eventTypes), func(t string) bool { return t == ExtractSucceeded || t == LoadSucceeded }),
 		RetrySchedule: []time.Duration{10 * time.Second, 30 * time.Second, 2 * time.Minute, 10 * time.Minute, time.Hour, 6 * time.Hour},
 		Timeout:       10 * time.Second,
 	})
@@ -139,7 +140,7 @@ datasets:
     detect_deletes: ${DETECT}
 `, "RUNS", "9", "EMPTY", "", "DETECT", "true", "TRICKY", "a: ${RUNS} #\n- b")
 	equal(t, c.Retention, 36*time.Hour)
-	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", APIKey: "007", MaxConcurrentRuns: 9, PublicURL: "https://w.example.com"})
+	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", APIKey: "007", MaxConcurrentRuns: 9, PublicURL: "https://w.example.com", Uploads: c.Server.Uploads})
 	d := c.Datasets["d"]
 	equal(t, d.SQL, "SELECT '${kept}', $1, $$, 'a: ${RUNS} #\n- b'")
 	equal(t, []any{d.Lookback, d.MaxDeletes, d.DetectDeletes, d.CursorColumn(), d.PrimaryKey}, []any{time.Duration(0), DeleteLimit{}, true, "at", Names{"no"}})

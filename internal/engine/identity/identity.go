@@ -97,12 +97,14 @@ func Bind(tx *control.Tx, c *config.Config) (Bindings, error) {
 		return Bindings{}, problems
 	}
 	all, bound := tx.Resources(false), Bindings{Datasets: map[string]Binding{}, Streams: map[string]Binding{}}
-	// goesOn has the datasets that have a stream from before.
-	goesOn := map[string]bool{}
+	// wasFor lists, by dataset, whose its streams were before.
+	wasFor := map[string][]string{}
 	streams := newBinder(tx, config.StreamKind, all, c.Streams, func(s *config.Stream) string { return s.RenamedFrom })
 	for name, s := range c.Streams {
 		r, late := streams.stream(s)
-		goesOn[s.Dataset] = goesOn[s.Dataset] || r != nil
+		if r != nil {
+			wasFor[s.Dataset] = append(wasFor[s.Dataset], r.Provider)
+		}
 		bound.Streams[name] = streams.settle(r, name, c.Sources[c.Datasets[s.Dataset].Source].ProviderID, "")
 		if late {
 			bound.Doubted = append(bound.Doubted, r.Key)
@@ -111,7 +113,7 @@ func Bind(tx *control.Tx, c *config.Config) (Bindings, error) {
 	datasets := newBinder(tx, config.DatasetKind, all, c.Datasets, func(d *config.Dataset) string { return d.RenamedFrom })
 	for name, d := range c.Datasets {
 		provider, origin := c.Sources[d.Source].ProviderID, originOf(c.Sources[d.Source], d)
-		bound.Datasets[name] = datasets.settle(datasets.dataset(d, provider, origin, goesOn[name]), name, provider, origin)
+		bound.Datasets[name] = datasets.settle(datasets.dataset(d, provider, origin, wasFor[name]), name, provider, origin)
 	}
 	return bound, nil
 }
@@ -174,7 +176,7 @@ func (b *binder) stream(s *config.Stream) (r *control.Resource, late bool) {
 // dataset returns the resource that holds this provider's rows, or nil if there
 // is none. The same place under another provider_id is the same data only if a
 // stream goes on with it, which then refuses to load until the move is asked for.
-func (b *binder) dataset(d *config.Dataset, provider, origin string, goesOn bool) *control.Resource {
+func (b *binder) dataset(d *config.Dataset, provider, origin string, wasFor []string) *control.Resource {
 	own, old := b.current(d.Name), b.current(d.RenamedFrom)
 	if old != nil && (own == nil || own.RenamedFrom != d.RenamedFrom && b.Subject(run.Extract, d.Name).LastSuccessAt == nil) {
 		if own != nil {
@@ -183,18 +185,20 @@ func (b *binder) dataset(d *config.Dataset, provider, origin string, goesOn bool
 		own = old
 		b.rename(own, d.Name)
 	}
-	if own != nil && (own.Provider == provider || own.Provider == "" || own.Origin == origin && goesOn) {
-		return own
-	}
-	if own != nil {
-		b.displace(own)
-	}
+	var theirs *control.Resource
 	for _, r := range b.byName[d.Name] {
 		if r.Provider == provider {
-			return r
+			theirs = r
 		}
 	}
-	return nil
+	if own == nil {
+		return theirs
+	}
+	if relabelled := theirs == nil && own.Origin == origin && slices.Contains(wasFor, own.Provider); relabelled || own.Provider == provider || own.Provider == "" {
+		return own
+	}
+	b.displace(own)
+	return theirs
 }
 
 // settle stores what a name now stands for. r is nil for a new one.

@@ -105,6 +105,8 @@ func TestEveryRoute(t *testing.T) {
 	anybody.get("/readyz")
 	anybody.get("/public/signatures/webhook-public-key").says("BEGIN PUBLIC KEY")
 
+	callProviderRoutes(c)
+
 	var alerts []byte
 	for _, request := range c.Alerts.Requests() {
 		alerts = append(alerts, request.Body...)
@@ -144,8 +146,11 @@ func TestEveryRouteButThreeNeedsTheKey(t *testing.T) {
 		for _, header := range [][2]string{{"Accept", "*/*"}, {"X-Api-Key", ""}, {"X-Api-Key", rig.APIKey + "x"}, {"Authorization", "Bearer "}, {"Authorization", "Basic " + rig.APIKey}} {
 			c.with(header[0], header[1]).call(401, line, "{").is("error.error_code", "unauthorized")
 		}
-		if line != route && !strings.Contains(route, "batches") {
-			body := map[bool]string{true: `{"stream": {}}`}[strings.HasPrefix(route, "PATCH")]
+		if line != route && !strings.Contains(route, "batches") && !strings.Contains(route, "purges") {
+			var body string
+			if kind, patches := strings.CutPrefix(route, "PATCH /import/"); patches {
+				body = `{"` + strings.TrimSuffix(kind, "s/{id}") + `": {}}`
+			}
 			c.with("Authorization", "bearer "+rig.APIKey).call(404, line, body).is("error.error_code", "not_found").says("nothing")
 		}
 	}
@@ -164,7 +169,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 	}{
 		{404, "GET /nowhere", "", "openapi.json"},
 		{404, "GET /import/streams/otu", "", `\"out\"`},
-		{405, "DELETE /import/streams/out", "", "GET and PATCH"},
+		{405, "PUT /import/streams/out", "", "GET and PATCH"},
 		{400, "GET /events?page_size=0", "", "page_size"},
 		{400, "GET /events?page_size=1001", "", "page_size"},
 		{400, "GET /events?cursor=!", "", "next_url"},

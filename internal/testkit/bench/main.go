@@ -28,6 +28,7 @@ var scenarios = []scenario{
 	{"scale", (*bench).scale},
 	{"growth", (*bench).growth},
 	{"schedules", (*bench).schedules},
+	{"providers", (*bench).providers},
 	{"cluster", (*bench).cluster},
 	{"cluster-scale", (*bench).clusterScale},
 }

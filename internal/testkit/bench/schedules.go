@@ -17,7 +17,6 @@ import (
 // rows, of which a tenth change from one minute to the next.
 func (b *bench) schedules() {
 	const datasets, minutes, limitMB = 500, 3, 512
-	const key = "benchmarks-use-this-key"
 	address := b.newPostgres()
 	b.psql(address, fmt.Sprintf("\\set rows %d\n%s\nCREATE INDEX ON users (account_id);", 1000*datasets, usersSQL))
 	var defined, streams strings.Builder
@@ -27,7 +26,7 @@ func (b *bench) schedules() {
 		fmt.Fprintf(&streams, "  s%d: {dataset: d%[1]d, destination: to}\n", n)
 	}
 	p := b.projectOf(fmt.Sprintf("server: {listen: '127.0.0.1:0', api_key: %s}\nsources: {from: {vendor: postgres, url: %q}}\ndestinations: {to: {%s}}\ndatasets:\n%sstreams:\n%s",
-		key, address, b.plain(b.rows).destination, &defined, &streams))
+		benchKey, address, b.plain(b.rows).destination, &defined, &streams))
 
 	sleepUntil := func(at time.Time) {
 		select {
@@ -43,7 +42,7 @@ func (b *bench) schedules() {
 	defer func() { _ = server.Process.Kill() }()
 	sleepUntil(start.Add(minutes*time.Minute - 3*time.Second))
 
-	client := api.NewClient(state.FindServer(p.dir+"/.waybill").URL, key)
+	client := api.NewClient(state.FindServer(p.dir+"/.waybill").URL, benchKey)
 	loads := must(api.List(b.ctx, client, "/import/loads?status=succeeded&page_size=1000", 0, func(page api.Loads) []run.Run { return page.Loads }))
 	check(server.Process.Signal(syscall.SIGTERM))
 	check(server.Wait())

@@ -18,7 +18,7 @@ import (
 	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
-var powerStride = flag.Int("power-stride", 11, "TestPowerLoss cuts the power at every n-th write to the disk")
+var powerStride = flag.Int("power-stride", 7, "TestPowerLoss cuts the power at every n-th write to the disk")
 
 // TestPowerLoss cuts the power before the k-th write to Pebble's files, keeps
 // none or some of what was not synced, and starts again from that.
