@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -36,12 +37,13 @@ func route(config *pgconn.Config, dialer extract.Dialer) error {
 	// The driver dials again without TLS, and a bastion counts each failed login.
 	var failures sync.Map
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if err, failed := failures.Load(address); failed {
-			return nil, err.(error)
+		_, failed := failures.Load(address)
+		if failed {
+			return nil, errors.New("not tried again")
 		}
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
-			failures.Store(address, err)
+			failures.Store(address, true)
 			return nil, err
 		}
 		return dialled{conn, namedAddress{network, address}}, nil
