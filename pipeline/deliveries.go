@@ -15,6 +15,7 @@ import (
 func (e *Engine) doDelivery(t *task) error {
 	var d *control.QueuedDelivery
 	var event *control.Event
+	var sent alerts.Event
 	var s *setup.Setup
 	err := e.update(t.ctx, func(tx *txn) error {
 		if d, s = tx.Delivery(t.ID), tx.Setup; d == nil || d.Status != control.Pending || d.Node != "" || d.NextAttemptAt.After(tx.now) || !membership.Holds(tx.Tx, t.node) {
@@ -30,6 +31,7 @@ func (e *Engine) doDelivery(t *task) error {
 			id = tx.LatestOfIncident(d)
 		}
 		d.Node, event = t.node, tx.Event(id)
+		sent = tx.asSent(event)
 		tx.PutDelivery(d)
 		return nil
 	})
@@ -39,7 +41,7 @@ func (e *Engine) doDelivery(t *task) error {
 
 	attempt := alerts.Attempt{At: e.now(), Error: fmt.Sprintf("the config no longer has an alert named %q", d.AlertID)}
 	if alert := s.Config.Alerts[d.AlertID]; alert != nil {
-		attempt = e.sender.Send(t.ctx, alert, event.Event)
+		attempt = e.sender.Send(t.ctx, alert, sent)
 		attempt.Body, attempt.Error = s.Cleaner("").Text(attempt.Body), s.Cleaner("").Text(attempt.Error)
 	}
 	return e.update(t.ctx, func(tx *txn) error {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/waybill/waybill/internal/alerts"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
 )
@@ -16,14 +18,25 @@ func (t *txn) raise(eventType string, data alerts.Data) {
 	event := alerts.Event{ID: newID(), Type: eventType, CreatedAt: t.now, Data: data}
 	t.AddEvent(event)
 	for _, name := range slices.Sorted(maps.Keys(t.Config.Alerts)) {
-		if alerts.Wants(t.Config.Alerts[name], event) {
-			t.PutDelivery(&control.QueuedDelivery{Incident: alerts.Incident(t.Config.Alerts[name], event), Delivery: control.Delivery{
-				ID: newID(), EventID: event.ID, EventType: eventType, AlertID: name,
-				Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &t.now, Attempts: []alerts.Attempt{},
-			}})
-			t.hasWork = true
+		switch alert := t.Config.Alerts[name]; {
+		case !alerts.Wants(alert, event):
+		case alert.GroupWait > 0:
+			t.gather(alert, event)
+		default:
+			t.queueDelivery(alert, event, eventType, t.now)
 		}
 	}
+}
+
+// queueDelivery returns its ID.
+func (t *txn) queueDelivery(alert *config.Alert, event alerts.Event, sentAs string, at time.Time) string {
+	d := &control.QueuedDelivery{Incident: alerts.Incident(alert, event), Delivery: control.Delivery{
+		ID: newID(), EventID: event.ID, EventType: sentAs, AlertID: alert.Name,
+		Status: control.Pending, CreatedAt: t.now, NextAttemptAt: &at, Attempts: []alerts.Attempt{},
+	}}
+	t.PutDelivery(d)
+	t.hasWork = true
+	return d.ID
 }
 
 // raiseRunEvents reports a run's end, and notes in the standing that it did.

@@ -17,7 +17,7 @@ import (
 // troubles returns those of a subject's own troubles that events tell of.
 func (t *txn) troubles(s *control.Standing) standing.Troubles {
 	if s.Kind == run.Extract {
-		return standing.OfDataset(t.Dataset(s.Name), s, t.now)
+		return standing.OfDataset(t.Setup, t.Dataset(s.Name), s, t.now)
 	}
 	return slices.DeleteFunc(standing.OfStream(t.Stream(s.Name), s, t.now), func(a run.Attention) bool {
 		return a.Reason == run.Waiting || a.Reason == run.Moved
@@ -33,6 +33,8 @@ func (t *txn) raiseRecovery(subject *control.Subject, data alerts.Data, summary 
 	data.Summary, data.Action = summary, "Nothing."
 	t.raise(subject.Kind.Noun()+".recovered", data)
 	subject.Failing, subject.Told, subject.Reported = false, nil, run.Succeeded
+	t.Release(control.Member{Kind: subject.Kind, Name: subject.Name})
+	t.closeCauses()
 }
 
 func (t *txn) about(subject *control.Subject) alerts.Data {
@@ -86,6 +88,9 @@ const lateGrace = time.Minute
 // untold returns the lasting troubles of a dataset, by type of event, and
 // whether anything is to be raised or noted.
 func (t *txn) untold(s *control.Standing) (lasting map[string]*run.Attention, due bool) {
+	if t.Paused(t.Dataset(s.Name)) {
+		return nil, false // Whatever was told stands until it runs again.
+	}
 	all := t.troubles(s)
 	lasting = map[string]*run.Attention{}
 	if stale := all.Find(run.Stale); stale != nil {

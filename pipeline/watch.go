@@ -35,12 +35,14 @@ func (e *Engine) watch(ctx context.Context, settling bool) error {
 	e.watchMu.Lock()
 	defer e.watchMu.Unlock()
 	var due []string
-	var defers bool
+	var gone []control.Member
+	var defers, over bool
 	err := e.view(ctx, func(tx *control.Tx) {
 		if defers = e.member.DefersToServer(tx.Nodes()); defers {
 			return
 		}
 		t := &txn{Tx: tx, Setup: e.setup.Load(), engine: e, now: e.now()}
+		gone, over = t.goneMembers(), len(t.CausesOver()) > 0
 		for name, s := range tx.Standings(run.Extract, t.Datasets("")) {
 			if _, isDue := t.untold(s); isDue {
 				due = append(due, name)
@@ -49,6 +51,15 @@ func (e *Engine) watch(ctx context.Context, settling bool) error {
 	})
 	if err != nil || defers {
 		return err
+	}
+	if over || len(gone) > 0 {
+		err = e.update(ctx, func(t *txn) error {
+			for _, member := range gone[:min(len(gone), reviewedAtOnce*10)] {
+				t.Release(member)
+			}
+			t.closeCauses()
+			return nil
+		})
 	}
 	slices.Sort(due)
 	for some := range slices.Chunk(due, reviewedAtOnce) {

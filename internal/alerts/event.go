@@ -58,6 +58,8 @@ type Data struct {
 	// Extract and Load are the run, as the API shows it.
 	Extract json.RawMessage `json:"extract,omitempty"`
 	Load    json.RawMessage `json:"load,omitempty"`
+	// Group is set in what an alert with group_wait is sent.
+	Group *Group `json:"group,omitempty"`
 	// DeliveryID and AlertID belong to webhook.* events.
 	DeliveryID string `json:"delivery_id,omitempty"`
 	AlertID    string `json:"alert_id,omitempty"`

@@ -48,9 +48,16 @@ func printStatus(w io.Writer, found standing.Survey) {
 	ofDatasets := map[string]*run.Attention{}
 	rows := [][]string{{"DATASET", "RECORDS", "LAST EXTRACT", "NEXT", "STATE"}}
 	for _, d := range found.Datasets {
-		rows = append(rows, []string{d.ID, count(d.Records), lastRun(d.LastRun, d.ActiveRun), when(d.NextRunAt), judged("ok", d.Verdict)})
+		extracts := "ok"
+		if d.IsProviderPaused {
+			extracts = "paused"
+		}
+		rows = append(rows, []string{d.ID, count(d.Records), lastRun(d.LastRun, d.ActiveRun), when(d.NextRunAt), judged(extracts, d.Verdict)})
 		if ofDatasets[d.ID] = d.Attention; d.NeedsAttention {
 			note(d.ID, d.Attention)
+		}
+		for _, notice := range d.Notices {
+			notes = append(notes, d.ID+": "+printable(notice))
 		}
 	}
 	table(w, rows)

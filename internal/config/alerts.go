@@ -20,6 +20,7 @@ type Alert struct {
 	Signature     string          `yaml:"signature" enum:"standard,prequel,none" doc:"how alerts are signed"`
 	Events        []string        `yaml:"events" doc:"the types of event to send, or patterns like load.*"`
 	RetrySchedule []time.Duration `yaml:"retry_schedule" default:"10s,30s,2m,10m,1h,6h" min:"1" doc:"the waits between attempts"`
+	GroupWait     time.Duration   `yaml:"group_wait" doc:"how long to gather events with one cause into one message"`
 	Timeout       time.Duration   `yaml:"timeout" default:"10s" min:"1" doc:"the longest that one attempt may take"`
 }
 

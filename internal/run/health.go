@@ -17,7 +17,7 @@ func (v Verdict) Is(reason Reason) bool { return v.NeedsAttention && v.Attention
 
 // Attention is something that is wrong, and stays so until it is mended.
 type Attention struct {
-	Reason Reason    `json:"reason" enum:"unreadable,circuit_broken,held,load_failed,extract_failed,waiting,moved,stale,late,records_failed,ack_timeout,rows_failed"`
+	Reason Reason    `json:"reason" enum:"unreadable,invalid,circuit_broken,held,load_failed,extract_failed,waiting,moved,stale,late,records_failed,ack_timeout,rows_failed"`
 	Code   string    `json:"error_code,omitempty"`
 	Cause  string    `json:"cause"`
 	Since  time.Time `json:"since"`
@@ -31,6 +31,7 @@ type Reason string
 // The reasons for attention.
 const (
 	Unreadable    Reason = "unreadable"
+	Invalid       Reason = "invalid"
 	CircuitBroken Reason = "circuit_broken"
 	Held          Reason = "held"
 	LoadFailed    Reason = "load_failed"
@@ -44,7 +45,7 @@ const (
 	RowsFailed    Reason = "rows_failed"
 )
 
-var gravestFirst = []Reason{Unreadable, CircuitBroken, Held, LoadFailed, ExtractFailed, Waiting, Moved, Stale, Late, RecordsFailed, AckTimeout, RowsFailed}
+var gravestFirst = []Reason{Unreadable, Invalid, CircuitBroken, Held, LoadFailed, ExtractFailed, Waiting, Moved, Stale, Late, RecordsFailed, AckTimeout, RowsFailed}
 
 // Rank orders reasons: the lower, the sooner somebody should look.
 func (r Reason) Rank() int { return slices.Index(gravestFirst, r) }

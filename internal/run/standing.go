@@ -12,6 +12,7 @@ type Source struct {
 	Vendor     string `json:"vendor"`
 	Address    string `json:"address" doc:"The URL without its credentials"`
 	ProviderID string `json:"provider_id"`
+	Defined
 }
 
 // Destination is a destination as the API shows it.
@@ -24,19 +25,22 @@ type Destination struct {
 
 // Dataset is a dataset and how it stands.
 type Dataset struct {
-	ID         string     `json:"id"`
-	SourceID   string     `json:"source_id"`
-	ProviderID string     `json:"provider_id"`
-	Type       string     `json:"type"`
-	PrimaryKey []string   `json:"primary_key"`
-	Schedule   string     `json:"schedule,omitempty"`
-	Timezone   string     `json:"timezone,omitempty"`
-	StreamIDs  []string   `json:"stream_ids"`
-	Records    int64      `json:"records" doc:"Stored records that are not deleted"`
-	NextRunAt  *time.Time `json:"next_run_at"`
-	IsLate     bool       `json:"is_late" doc:"Two scheduled times have passed since the last extract that committed"`
-	IsStale    bool       `json:"is_stale" doc:"No record has changed within expect_change_within"`
+	ID               string     `json:"id"`
+	SourceID         string     `json:"source_id"`
+	ProviderID       string     `json:"provider_id"`
+	Type             string     `json:"type"`
+	PrimaryKey       []string   `json:"primary_key"`
+	Schedule         string     `json:"schedule,omitempty"`
+	Timezone         string     `json:"timezone,omitempty"`
+	StreamIDs        []string   `json:"stream_ids"`
+	Records          int64      `json:"records" doc:"Stored records that are not deleted"`
+	NextRunAt        *time.Time `json:"next_run_at"`
+	IsLate           bool       `json:"is_late" doc:"Two scheduled times have passed since the last extract that committed"`
+	IsStale          bool       `json:"is_stale" doc:"No record has changed within expect_change_within"`
+	IsProviderPaused bool       `json:"is_provider_paused"`
+	Defined
 	Verdict
+	Notices       []string   `json:"notices,omitempty"`
 	FailedRows    int64      `json:"failed_rows" doc:"Rows that stand as failed"`
 	LastChangeAt  *time.Time `json:"last_change_at" doc:"When an extract last changed a record, or else began to look for a change"`
 	LastSuccessAt *time.Time `json:"last_success_at"`
@@ -60,6 +64,8 @@ type Stream struct {
 	CircuitBrokenAt    *time.Time `json:"circuit_broken_at"`
 	CircuitBrokenError *Error     `json:"circuit_broken_error"`
 	NextProbeAt        *time.Time `json:"next_probe_at,omitempty"`
+	IsProviderPaused   bool       `json:"is_provider_paused"`
+	Defined
 	Verdict
 	Backlog
 	Unsent
@@ -100,6 +106,11 @@ type DatasetTest struct {
 	Error     *Error           `json:"error"`
 }
 
+// CanLoad reports whether a load would be taken now.
+func (s *Stream) CanLoad() bool {
+	return s.IsEnabled && !s.IsPaused && !s.IsProviderPaused && !s.IsCircuitBroken && s.Problem == nil
+}
+
 // State names the first thing that stops the stream's loads, or is "ok".
 func (s *Stream) State() string {
 	switch {
@@ -107,7 +118,7 @@ func (s *Stream) State() string {
 		return "disabled"
 	case s.IsCircuitBroken:
 		return "broken"
-	case s.IsPaused:
+	case s.IsPaused, s.IsProviderPaused:
 		return "paused"
 	case s.IsWaiting:
 		return "waiting"

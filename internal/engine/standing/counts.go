@@ -161,7 +161,7 @@ func (rd *Reader) refreshStreams(ctx context.Context, s *setup.Setup, all, datas
 		c, basis := stream.Counts, known.of(s.Stream(name))
 		running := stream.Active != nil && stream.Active.Status == run.Running
 		resting := stream.Active != nil && c.Basis == basis && started.UnixMicro() < c.RestUntil
-		if !resting && (running || !streamHolds(c, datasets[s.Stream(name).Dataset].Counts, basis, started)) {
+		if s.Stream(name).Problem == nil && !resting && (running || !streamHolds(c, datasets[s.Stream(name).Dataset].Counts, basis, started)) {
 			stale = append(stale, stream)
 		}
 	}

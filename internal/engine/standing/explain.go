@@ -69,6 +69,9 @@ func (rd *Reader) Find(ctx context.Context, provider, id, after string, limit in
 }
 
 func (rd *Reader) trace(ctx context.Context, stream *setup.Stream, id string) (t Trace, err error) {
+	if stream.Problem != nil {
+		return Trace{Stream: stream.Name, Missing: stream.Problem.Message}, nil
+	}
 	var why *run.Error
 	var dataset *control.Subject
 	var rows []run.Fault

@@ -161,7 +161,7 @@ func (rd *Reader) streamFaults(ctx context.Context, stream *setup.Stream, counte
 		return err
 	}
 	told := false
-	if counted || !holds {
+	if stream.Problem == nil && (counted || !holds) {
 		known.Listed = known.Listed && standing.Counts.Ledger == stream.Key
 		err = stream.Job().Faults(ctx, known, func(fault run.Fault) error { told = true; return yield(fault) })
 	}

@@ -2,6 +2,7 @@ package standing
 
 import (
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -26,6 +27,9 @@ func (rd *Reader) Records(ctx context.Context, stream string, status run.RecordS
 	if s.Stream(stream) == nil {
 		return nil, false, s.Unknown("stream", stream)
 	}
+	if problem := s.Stream(stream).Problem; problem != nil {
+		return nil, false, &run.Refusal{Code: problem.Code, Message: problem.Message}
+	}
 	return s.Stream(stream).Job().Records(ctx, status, after, limit)
 }
 
@@ -41,6 +45,10 @@ func (rd *Reader) Plan(ctx context.Context, stream string, options run.ExtractOp
 	if why != nil {
 		plan.Notices = append(plan.Notices, "nothing is sent while "+why.Message)
 	}
+	if plan.Error = s.Stream(stream).Problem; plan.Error != nil {
+		return plan, nil
+	}
+	plan.Notices = slices.Concat(plan.Notices, notices(&s.Stream(stream).Of.Identity), notices(&s.Stream(stream).Identity))
 	loading, clean := s.Stream(stream).Job(), s.Cleaner(s.Stream(stream).Dataset)
 	extracting, err := s.Stream(stream).Of.Job()
 	if err != nil {

@@ -103,11 +103,11 @@ func (rd *Reader) read(ctx context.Context, s *setup.Setup, datasets, streams []
 	now, troubles := rd.now(), make(map[string]Troubles, len(ofDatasets))
 	for name, standing := range ofDatasets {
 		d := s.Dataset(name)
-		troubles[name] = append(OfDataset(d, standing, now), rd.unreadable(s, d, standing, unreadDatasets[name])...)
+		troubles[name] = append(OfDataset(s, d, standing, now), rd.unreadable(s, d, standing, unreadDatasets[name])...)
 	}
 	found := Survey{make([]run.Dataset, len(datasets)), make([]run.Stream, len(streams))}
 	for i, name := range datasets {
-		found.Datasets[i] = rd.showDataset(s.Dataset(name), ofDatasets[name], troubles[name], now)
+		found.Datasets[i] = rd.showDataset(s, s.Dataset(name), ofDatasets[name], troubles[name], now)
 	}
 	for i, name := range streams {
 		stream, standing := s.Stream(name), ofStreams[name]
@@ -115,7 +115,7 @@ func (rd *Reader) read(ctx context.Context, s *setup.Setup, datasets, streams []
 		if stream.IsEnabled {
 			all = slices.Concat(all, OfStream(stream, standing, now), troubles[stream.Dataset])
 		}
-		found.Streams[i] = rd.showStream(stream, standing, all, now)
+		found.Streams[i] = rd.showStream(s, stream, standing, all, now)
 	}
 	return found, nil
 }
@@ -138,6 +138,17 @@ func (rd *Reader) unreadable(s *setup.Setup, d *setup.Dataset, standing *control
 	}}
 }
 
+func defined(i *setup.Identity) run.Defined {
+	return run.Defined{InConfig: !i.Posted(), Definition: i.Definition, Problem: i.Problem}
+}
+
+func notices(i *setup.Identity) []string {
+	if i.Notice == "" {
+		return nil
+	}
+	return []string{i.Notice}
+}
+
 func (rd *Reader) active(s *control.Standing) *run.Run {
 	if s.Active == nil {
 		return nil
@@ -146,7 +157,7 @@ func (rd *Reader) active(s *control.Standing) *run.Run {
 	return &s.Active.Run
 }
 
-func (rd *Reader) showDataset(d *setup.Dataset, s *control.Standing, troubles Troubles, now time.Time) run.Dataset {
+func (rd *Reader) showDataset(in *setup.Setup, d *setup.Dataset, s *control.Standing, troubles Troubles, now time.Time) run.Dataset {
 	PlanTimes(s.Subject, d.Dataset, now)
 	late := troubles.Find(run.Late)
 	shown := run.Dataset{
@@ -154,7 +165,11 @@ func (rd *Reader) showDataset(d *setup.Dataset, s *control.Standing, troubles Tr
 		Schedule: d.Schedule, Timezone: d.Timezone, StreamIDs: make([]string, len(d.Streams)), Records: s.Counts.Records,
 		NextRunAt: s.DueAt(), IsLate: late != nil && late.Run == nil, IsStale: troubles.Find(run.Stale) != nil, Verdict: troubles.Verdict(),
 		FailedRows: cmp.Or(s.Rows, new(control.Trouble)).Count, LastChangeAt: s.ChangedAt,
+		IsProviderPaused: in.Paused(d), Defined: defined(&d.Identity), Notices: notices(&d.Identity),
 		LastSuccessAt: s.LastSuccessAt, LastRun: s.Last, ActiveRun: rd.active(s),
+	}
+	if shown.IsProviderPaused {
+		shown.NextRunAt = nil
 	}
 	for i, stream := range d.Streams {
 		shown.StreamIDs[i] = stream.Name
@@ -162,18 +177,19 @@ func (rd *Reader) showDataset(d *setup.Dataset, s *control.Standing, troubles Tr
 	return shown
 }
 
-func (rd *Reader) showStream(c *setup.Stream, s *control.Standing, troubles Troubles, now time.Time) run.Stream {
+func (rd *Reader) showStream(in *setup.Setup, c *setup.Stream, s *control.Standing, troubles Troubles, now time.Time) run.Stream {
 	census := &s.Counts.Census
 	shown := run.Stream{
 		ID: c.Name, DatasetID: c.Dataset, DestinationID: c.Destination, ProviderID: c.Of.Provider(), After: c.After,
 		IsEnabled: c.IsEnabled, IsPaused: s.Paused, IsWaiting: s.Waiting, WaitingFor: s.WaitingFor,
 		Verdict: troubles.Verdict(), Backlog: census.Backlog, Unsent: census.Unsent,
+		IsProviderPaused: in.Paused(c.Of), Defined: defined(&c.Identity), Notices: notices(&c.Identity),
 		LastSuccessAt: s.LastSuccessAt, LastRun: s.Last, ActiveRun: rd.active(s),
 	}
 	if b := s.Breaker; b != nil {
 		shown.IsCircuitBroken, shown.CircuitBrokenAt, shown.CircuitBrokenError = true, &b.Since, b.Cause
 	}
-	if Probes(rd.Setup(), s.Subject) {
+	if Probes(in, s.Subject) {
 		shown.NextProbeAt = &s.Breaker.NextProbe
 	}
 	if s.HeldUntil != nil && s.HeldUntil.After(now) {

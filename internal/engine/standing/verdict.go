@@ -41,7 +41,8 @@ func (all Troubles) Find(reason run.Reason) *run.Attention {
 }
 
 // OfDataset returns a dataset's troubles.
-func OfDataset(d *setup.Dataset, s *control.Standing, now time.Time) (all Troubles) {
+func OfDataset(in *setup.Setup, d *setup.Dataset, s *control.Standing, now time.Time) (all Troubles) {
+	all = invalid(d.Problem, s.Subject, now)
 	if s.Failure != nil {
 		all = append(all, failure(run.ExtractFailed, s.Subject, s.Failure, fmt.Sprintf("Mend the cause, then wait for the next extract or run `waybill run %s`.", d.Name)))
 	}
@@ -49,6 +50,9 @@ func OfDataset(d *setup.Dataset, s *control.Standing, now time.Time) (all Troubl
 		rows := failure(run.RowsFailed, s.Subject, s.Rows, fmt.Sprintf("`waybill errors %s` lists them. Each extract reads them again, so mend them at the source.", d.Name))
 		rows.Cause = plural(s.Rows.Count, "row") + " failed: " + rows.Cause
 		all = append(all, rows)
+	}
+	if in.Paused(d) {
+		return all
 	}
 	// Format 1 kept no time of change, which was no later than the last success.
 	if changed := cmp.Or(s.ChangedAt, s.LastSuccessAt); changed != nil && d.ExpectChangeWithin > 0 && now.Sub(*changed) > d.ExpectChangeWithin {
@@ -91,6 +95,7 @@ func lateSince(d *config.Dataset, lastSuccess *time.Time, now time.Time) *time.T
 // OfStream returns a stream's own troubles. It has its dataset's as well.
 func OfStream(stream *setup.Stream, s *control.Standing, now time.Time) (all Troubles) {
 	census := &s.Counts.Census
+	all = invalid(stream.Problem, s.Subject, now)
 	var failed run.Attention
 	if s.Failure != nil {
 		failed = failure(run.LoadFailed, s.Subject, s.Failure, fmt.Sprintf("What was not accepted stays owed. Mend the cause, then wait for the next load or run `waybill load %s`.", s.Name))
@@ -133,6 +138,14 @@ func OfStream(stream *setup.Stream, s *control.Standing, now time.Time) (all Tro
 		})
 	}
 	return all
+}
+
+// invalid is the trouble of something made by API that cannot be built, if it cannot.
+func invalid(problem *run.Error, s *control.Subject, now time.Time) Troubles {
+	if problem == nil {
+		return nil
+	}
+	return Troubles{{Reason: run.Invalid, Code: problem.Code, Cause: problem.Message, Since: lastEnd(s, now), Action: "Mend its definition, or give its source's credentials again. It stops nobody else."}}
 }
 
 // HowToReset says what to do about a stream's breaker.

@@ -23,7 +23,7 @@ const (
 )
 
 var reasons = map[run.Reason]string{
-	run.Unreadable: "Unreadable", run.CircuitBroken: "Broken", run.Held: "Held", run.LoadFailed: "Load failed", run.ExtractFailed: "Extract failed",
+	run.Unreadable: "Unreadable", run.Invalid: "Cannot run", run.CircuitBroken: "Broken", run.Held: "Held", run.LoadFailed: "Load failed", run.ExtractFailed: "Extract failed",
 	run.Waiting: "Waiting", run.Moved: "Moved", run.Stale: "Stale", run.Late: "Late",
 	run.RecordsFailed: "Records failed", run.AckTimeout: "Acks overdue", run.RowsFailed: "Rows failed",
 }
@@ -40,6 +40,8 @@ func datasetCondition(d *run.Dataset) condition {
 	switch {
 	case d.NeedsAttention:
 		return troubled(d.Attention)
+	case d.IsProviderPaused:
+		return condition{paused, "Paused", "idle", nil}
 	case d.ActiveRun != nil:
 		return activity(d.ActiveRun, "Extracting")
 	case d.LastSuccessAt == nil:
@@ -54,7 +56,7 @@ func streamCondition(s *run.Stream) condition {
 		return troubled(s.Attention)
 	case !s.IsEnabled:
 		return condition{disabled, "Disabled", "idle", nil}
-	case s.IsPaused:
+	case s.IsPaused, s.IsProviderPaused:
 		return condition{paused, "Paused", "idle", nil}
 	case s.ActiveRun != nil:
 		return activity(s.ActiveRun, "Loading")

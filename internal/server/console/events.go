@@ -13,7 +13,7 @@ import (
 	"github.com/waybill/waybill/internal/store/control"
 )
 
-var eventTypes = slices.Sorted(slices.Values(append(config.EventTypes(), alerts.WebhookDelivered, alerts.WebhookFailed)))
+var eventTypes = slices.Sorted(slices.Values(append(config.EventTypes(), alerts.WebhookDelivered, alerts.WebhookFailed, alerts.Grouped)))
 
 func (c *console) events(r *http.Request, d desk.Desk) (page, error) {
 	v := struct {

@@ -25,6 +25,7 @@ func TestInABrowser(t *testing.T) {
 	for name, flow := range map[string]func(*site, *browser){
 		"markup stays text": markupStaysText, "buttons need no script": buttonsNeedNoScript,
 		"updates disturb nothing": updatesDisturbNothing, "behind a proxy": behindAProxy,
+		"a double click acts once": aDoubleClickActsOnce, "a session ends": aSessionEnds,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, rig.Simple{More: "alerts:\n  oncall: {url: '${ALERTS}', signature: none, events: [load.partial], retry_schedule: [1s]}\n"}.YAML(), rig.Options{Serve: true})
@@ -35,7 +36,48 @@ func TestInABrowser(t *testing.T) {
 			flow(s, b)
 		})
 	}
+	t.Run("on a cluster", func(t *testing.T) { onACluster(&browser{t: t, ctx: b.ctx}) })
 	t.Run("every page fits a phone", func(t *testing.T) { everyPageFitsAPhone(&browser{t: t, ctx: b.ctx}) })
+}
+
+// pressTwice is a double click whose first press is done before its second comes.
+func (b *browser) pressTwice(selector string, settle func()) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf(`fetch(document.querySelector(%q).formAction, {method: "POST", body: new URLSearchParams(new FormData(act))}).then(() => window.pressed = true)`, selector))
+	rig.Eventually(b.t, "the first press is answered", func() bool { return b.eval("window.pressed") == "true" })
+	settle()
+	b.press(selector)
+	settle()
+}
+
+func aDoubleClickActsOnce(s *site, b *browser) {
+	s.Table("users").Put(`{"id": "a  b"}`)
+	s.Sync("users")
+	b.open("/console/records")
+	b.holds(`document.querySelector(".name a").innerText === "a  b"`)
+	b.press(".name a")
+	release := make(chan struct{})
+	s.Receiver.Always(rig.Reply{Wait: release})
+	b.pressTwice("#resend", func() { rig.Eventually(b.t, "it is sent", func() bool { return len(s.Receiver.Requests()) == 2 }) })
+	b.shows("again is running")
+	close(release)
+	if s.Settle(); len(s.Receiver.Requests()) != 2 {
+		b.t.Errorf("it was resent %d times", len(s.Receiver.Requests())-1)
+	}
+	b.comesToShow("again has succeeded")
+}
+
+func aSessionEnds(s *site, b *browser) {
+	b.open("/console/streams/out")
+	s.Advance(sessionLife)
+	b.press("#pause")
+	b.shows("nothing was done")
+	b.signIn()
+	b.shows("out Not run yet")
+	s.Advance(sessionLife)
+	b.comesToShow("Signed out: reload")
+	b.press("#live")
+	b.shows("Sign in to Waybill")
 }
 
 // behindAProxy ends TLS, rewrites Host and tells the console of neither.

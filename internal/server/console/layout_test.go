@@ -18,7 +18,7 @@ import (
 	"github.com/waybill/waybill/internal/testkit/rig"
 )
 
-var screenshots = flag.String("screenshots", "", "a folder in which to save every page: light, dark and at a phone's width")
+var screenshots = flag.String("screenshots", "", "a folder in which to save every page: light, dark and at two phones' widths")
 
 const shop = `
 x-hook: &hook {type: webhook_batch, signature: none, request_template: {uri: "${RECEIVER}"}}
@@ -106,6 +106,8 @@ func everyPageFitsAPhone(b *browser) {
 		{"datasets", Root + "datasets", "products"},
 		{"dataset", datasetLink("orders"), "orders-to-billing"},
 		{"run", runLink(run.Load, s.Stream("customers-to-crm").LastRun.ID), "Each failure"},
+		{"runs", Root + "runs", "Load of orders-to-billing"},
+		{"errors", Root + "errors", "not a valid address"},
 		{"search", Root + "records", "primary key"},
 		{"records", Root + "records?stream=customers-to-crm&status=rejected", "Rejected"},
 		{"record", recordLink("customers-to-crm", fmt.Sprint(1000+10*(rounds-1))), "not a valid address"},
@@ -114,12 +116,14 @@ func everyPageFitsAPhone(b *browser) {
 		{"deliveries", Root + "deliveries", "Dead"},
 		{"delivery", Root + "deliveries/" + dead[0].ID, "Bad Gateway"},
 	} {
-		b.do(chromedp.EmulateViewport(360, 740))
+		b.do(chromedp.EmulateViewport(320, 740))
 		b.open(p[1])
 		b.shows(p[2])
-		b.holds("document.documentElement.scrollWidth <= 360")
+		b.holds("document.documentElement.scrollWidth <= 320")
+		b.holds(`[...document.querySelectorAll(".top a, .top button")].every(e => e.getBoundingClientRect().right <= 320)`)
 		if *screenshots != "" {
-			b.shoot(p[0]+"-phone", 360, "light")
+			b.shoot(p[0]+"-320", 320, "light")
+			b.shoot(p[0]+"-390", 390, "light")
 			b.shoot(p[0]+"-dark", 1280, "dark")
 			b.shoot(p[0]+"-light", 1280, "light")
 		}

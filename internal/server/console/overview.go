@@ -23,9 +23,6 @@ type streamRow struct {
 	Condition condition
 }
 
-// CanLoad reports whether the engine would take a load now.
-func (s streamRow) CanLoad() bool { return s.IsEnabled && !s.IsPaused && !s.IsCircuitBroken }
-
 // datasetRows puts problems first.
 func datasetRows(datasets []run.Dataset) []datasetRow {
 	rows := make([]datasetRow, len(datasets))

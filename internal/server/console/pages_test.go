@@ -154,19 +154,3 @@ func TestChartScalesEachSideAndIgnoresTheFuture(t *testing.T) {
 		t.Errorf("%+v", c.Bars)
 	}
 }
-
-func BenchmarkOverviewOf500Streams(b *testing.B) {
-	s := start(b, manyStreams(500), rig.Options{})
-	s.signIn()
-	s.Table("users").Fill(1, 1000, "a")
-	for i := range 50 {
-		s.Sync(fmt.Sprint("d", i))
-	}
-	started := time.Now()
-	s.shows(Root, "1–50 of 500")
-	first := time.Since(started)
-	for b.Loop() {
-		s.do(Root, nil)
-	}
-	b.ReportMetric(float64(first.Milliseconds()), "first-ms")
-}

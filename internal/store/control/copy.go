@@ -11,7 +11,7 @@ import (
 // Every table is in one of these lists. Those that others refer to come first.
 var (
 	copiedTables = []string{
-		"waybill_runs", "waybill_failures", "waybill_subjects", "waybill_events", "waybill_deliveries", "waybill_acks", "waybill_secrets", "waybill_failed_rows",
+		"waybill_runs", "waybill_failures", "waybill_subjects", "waybill_events", "waybill_deliveries", "waybill_acks", "waybill_secrets", "waybill_failed_rows", "waybill_causes", "waybill_members",
 		"waybill_providers", "waybill_resources", "waybill_audit", "waybill_erasures", "waybill_batches", "waybill_keys",
 	}
 	// Without its node, whatever was claimed is recovered as after a crash.

@@ -176,11 +176,13 @@ func (t *Tx) Undelivered(provider string) []DeliveryCount {
 const pruneRows = 2000
 
 // Prune removes some runs and events from before a time, but no event that is
-// pending, dead or delivered since. It reports whether more may be left.
+// pending, dead or delivered since, or that a group still needs. It reports whether more may be left.
 func (t *Tx) Prune(before time.Time) (more bool) {
 	runs := t.exec(`DELETE FROM waybill_runs WHERE seq IN (SELECT seq FROM waybill_runs WHERE ended_at < $1 LIMIT $2)`, before.UnixMicro(), pruneRows)
 	events := t.exec(`DELETE FROM waybill_events WHERE seq IN (
 		SELECT seq FROM waybill_events AS e WHERE created_at < $1
-		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND (d.status IN ('pending', 'dead') OR d.due_at >= $1)) LIMIT $2)`, before.UnixMicro(), pruneRows)
+		AND NOT EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = e.id AND (d.status IN ('pending', 'dead') OR d.due_at >= $1))
+		AND NOT EXISTS (SELECT 1 FROM waybill_members AS m WHERE m.event_id = e.id AND (m.stands = 1
+			OR EXISTS (SELECT 1 FROM waybill_deliveries AS d WHERE d.event_id = m.group_id AND d.status IN ('pending', 'dead')))) LIMIT $2)`, before.UnixMicro(), pruneRows)
 	return runs == pruneRows || events == pruneRows
 }

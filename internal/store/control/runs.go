@@ -104,11 +104,16 @@ type Throughput struct {
 }
 
 // Throughput sums the loads of one stream or provider, or of all, by periods from a time.
-// Periods without a load are left out.
+// Periods in which no record was delivered or failed are left out.
 func (t *Tx) Throughput(stream, provider string, from time.Time, period time.Duration) []Throughput {
+	index := " INDEXED BY waybill_runs_by_throughput" // SQLite would walk every load.
+	if t.postgres {
+		index = ""
+	}
 	return rows(t, func(p *Throughput) []any { return []any{&p.Period, &p.Loaded, &p.Errored, &p.Interrupted} },
 		`SELECT (ended_at - $1) / $2, CAST(SUM(loaded) AS BIGINT), CAST(SUM(errored) AS BIGINT),
-		COUNT(CASE WHEN status = 'interrupted' THEN 1 END) FROM waybill_runs
-		WHERE ended_at >= $1 AND kind || '' = 'load' AND ($3 = '' OR subject = $3) AND ($4 = '' OR provider = $4) GROUP BY 1 ORDER BY 1`,
+		COUNT(CASE WHEN status = 'interrupted' THEN 1 END) FROM waybill_runs`+index+`
+		WHERE ended_at >= $1 AND kind = 'load' AND (loaded > 0 OR errored > 0 OR status = 'interrupted')
+		AND ($3 = '' OR subject = $3) AND ($4 = '' OR provider = $4) GROUP BY 1 ORDER BY 1`,
 		from.UnixMicro(), period.Microseconds(), stream, storable(provider))
 }

@@ -114,3 +114,30 @@ CREATE TABLE waybill_batches (
 CREATE INDEX waybill_batches_by_stream ON waybill_batches (stream);
 CREATE INDEX waybill_batches_by_provider ON waybill_batches (provider);
 CREATE INDEX waybill_batches_by_time ON waybill_batches (created_at);
+
+-- The loads that moved or failed a record, which are few among all runs.
+CREATE INDEX waybill_runs_by_throughput ON waybill_runs (ended_at, subject, provider, loaded, errored, status)
+    WHERE kind = 'load' AND (loaded > 0 OR errored > 0 OR status = 'interrupted');
+
+-- What an alert with group_wait gathers.
+CREATE TABLE waybill_causes (
+    alert   TEXT   NOT NULL,
+    cause   TEXT   NOT NULL,
+    is_open BIGINT NOT NULL,
+    doc     TEXT   NOT NULL,
+    PRIMARY KEY (alert, cause)
+);
+
+CREATE TABLE waybill_members (
+    group_id TEXT   NOT NULL,
+    kind     TEXT   NOT NULL,
+    name     TEXT   NOT NULL,
+    event_id TEXT   NOT NULL REFERENCES waybill_events (id) ON DELETE CASCADE,
+    alert    TEXT   NOT NULL,
+    cause    TEXT   NOT NULL,
+    stands   BIGINT NOT NULL,
+    PRIMARY KEY (group_id, kind, name)
+);
+CREATE INDEX waybill_members_by_event ON waybill_members (event_id);
+CREATE INDEX waybill_members_by_name ON waybill_members (kind, name, stands);
+CREATE INDEX waybill_members_by_cause ON waybill_members (stands, alert, cause);
