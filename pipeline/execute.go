@@ -83,7 +83,9 @@ func (e *Engine) doRun(t *task) error {
 	return e.update(t.ctx, func(tx *txn) error {
 		stored := tx.Run(t.ID)
 		if stored == nil || stored.Status != run.Running || stored.Node != t.node {
-			tx.VoidCounts(r.Kind, r.Subject()) // It may have written since it was given up.
+			if tx.Has(r.Kind, r.Subject()) { // It may have written since it was given up.
+				tx.VoidCounts(r.Kind, r.Subject())
+			}
 			return nil
 		}
 		if r.Kind == run.Extract {

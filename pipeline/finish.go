@@ -16,10 +16,10 @@ const maxRestarts = 3
 func (t *txn) finish(r *control.Run, report run.Report, err error) {
 	r.Counts, r.Notices = report.Counts, report.Notices
 	t.PutFailures(r.ID, t.Cleaner(r.DatasetID).Failures(report.Failures))
-	if r.CancelCause != nil && errors.Is(err, errCancelled) {
-		err = r.CancelCause
-	}
 	cause := t.Cleaner(r.DatasetID).Error(err)
+	if r.CancelCause != nil && cause != nil && cause.Code == run.CodeCancelled {
+		cause = r.CancelCause
+	}
 	status := run.Failed
 	switch {
 	case err == nil && r.Errored == 0:
