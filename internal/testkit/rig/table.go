@@ -158,6 +158,9 @@ func (r row) below(since *extract.Bound) bool {
 		n, err := strconv.ParseInt(text, 10, 64)
 		return err == nil && n < since.Number
 	}
+	if len(text) == len(time.DateTime) {
+		text += "Z" // A time without a zone is compared as it is written.
+	}
 	at, err := time.Parse(time.RFC3339Nano, text)
 	return err == nil && at.Before(since.Time)
 }
