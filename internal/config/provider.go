@@ -46,7 +46,7 @@ type Fault struct {
 func (c *Config) ForProvider(id string, products []string, definitions []Definition) (*Config, [][]Fault) {
 	own := &Config{
 		Dir: c.Dir, State: c.State, Retention: c.Retention, Server: c.Server, Destinations: c.Destinations, Products: c.Products,
-		Provider: id, operator: c, root: &node{shape: mapping},
+		Provider: id, operator: c, redactor: secret.NewRedactor(), root: &node{shape: mapping},
 	}
 	l := &loader{config: own}
 	for _, kind := range []Kind{SourceKind, DatasetKind, StreamKind} {
@@ -67,7 +67,6 @@ func (c *Config) ForProvider(id string, products []string, definitions []Definit
 	if !l.exhausted {
 		l.checkProvider(products, definitions)
 	}
-	own.redactor = secret.NewRedactor()
 	for _, source := range own.Sources {
 		source.addSecrets(own.redactor)
 	}
@@ -99,6 +98,7 @@ func (l *loader) checkProvider(products []string, definitions []Definition) {
 	for _, d := range definitions {
 		if source := c.Sources[d.Name]; d.Kind == SourceKind && source.Vendor == Upload {
 			source.URL, source.Credentials, source.Untrusted = c.Server.UploadsOf(d.Key), c.Server.UploadsCredentials, false
+			c.redactor.Add(source.URL, Secret(Address(source.URL))) // Where uploads lie is the operator's business.
 		}
 	}
 	limits := c.LimitsOf(products)

@@ -35,6 +35,9 @@ func seal(vault *keys.Vault, r *control.Resource) (err error) {
 // Reseal encrypts with the newest key whatever an older one has sealed, so that
 // the older can be given up.
 func Reseal(tx *control.Tx, vault *keys.Vault) error {
+	if !vault.Rotating() {
+		return nil
+	}
 	for _, r := range tx.Resources(true) {
 		if r.Sealed == nil {
 			continue

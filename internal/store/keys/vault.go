@@ -73,6 +73,9 @@ func (v *Vault) keys() (keys [][]byte) {
 	return keys
 }
 
+// Rotating reports whether there is more than one key.
+func (v *Vault) Rotating() bool { return len(v.keys()) > 1 }
+
 // Seal encrypts a text that only Open with the same owner can read. It is
 // called within an update of control, so that no two make the folder's key at once.
 func (v *Vault) Seal(owner string, text []byte) ([]byte, error) {
