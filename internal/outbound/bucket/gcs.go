@@ -2,11 +2,8 @@ package bucket
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"hash"
-	"hash/crc32"
 	"io"
 	"net/http"
 	"net/url"
@@ -102,40 +99,6 @@ func (b gcsBucket) list(ctx context.Context, prefix string, yield func(Object) b
 		}
 		request.PageToken(page.NextPageToken)
 	}
-}
-
-func (b gcsBucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
-	response, err := b.objects.Get(b.name, key).Context(ctx).Download() //nolint:bodyclose // The caller does.
-	if err != nil {
-		return nil, err
-	}
-	// The checksum is of the stored bytes, and an object stored with
-	// Content-Encoding: gzip arrives unpacked.
-	if response.Uncompressed || response.Header.Get("X-Goog-Stored-Content-Encoding") == "gzip" {
-		return response.Body, nil
-	}
-	for sum := range strings.SplitSeq(strings.Join(response.Header.Values("X-Goog-Hash"), ","), ",") {
-		if want, ok := strings.CutPrefix(strings.TrimSpace(sum), "crc32c="); ok && want != "" {
-			return checked{response.Body, crc32.New(crc32.MakeTable(crc32.Castagnoli)), want}, nil
-		}
-	}
-	return response.Body, nil
-}
-
-// checked fails at its end unless the content has the wanted hash, in base64.
-type checked struct {
-	io.ReadCloser
-	hash hash.Hash
-	want string
-}
-
-func (c checked) Read(p []byte) (int, error) {
-	n, err := c.ReadCloser.Read(p)
-	c.hash.Write(p[:n])
-	if err == io.EOF && base64.StdEncoding.EncodeToString(c.hash.Sum(nil)) != c.want {
-		return 0, errors.New("the download does not match the object's checksum")
-	}
-	return n, err
 }
 
 func (b gcsBucket) put(ctx context.Context, key, contentType string, content io.Reader) error {
