@@ -57,7 +57,7 @@ func TestLive(t *testing.T) {
 			isElsewhere := func(table string) bool { schema, _ := sqlsource.Split(table); return schema != "" }
 			return slices.DeleteFunc(tables, isElsewhere), err
 		},
-		Endless: "SELECT a.n + b.n + RANDOM() / 2 AS n FROM (" + thousand + ") a, (" + thousand + ") b",
+		Endless: "SELECT a.n, b.n AS m FROM (" + thousand + ") a, (" + thousand + ") b",
 		Throws:  `SELECT "team"::INT AS n FROM people`,
 		Writes:  []string{"DELETE FROM people", "DROP TABLE people", "CREATE TABLE more AS SELECT 1 AS a"},
 	})
