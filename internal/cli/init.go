@@ -12,7 +12,7 @@ import (
 )
 
 func (p *program) initCommand() *cobra.Command {
-	var options starter.Options
+	options := starter.Options{LookupEnv: p.LookupEnv}
 	command := &cobra.Command{
 		Use:   "init [SOURCE [ENDPOINT]]",
 		Short: "Write a first config, with key and cursor columns proposed",

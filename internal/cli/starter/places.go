@@ -65,7 +65,7 @@ func (d *draft) setSource(o Options) error {
 		return d.setPath(strings.TrimPrefix(o.Source[len(kind):], "://"))
 	case d.Vendor != config.Files:
 		d.URL = d.address("SOURCE_URL", "the database's URL", o.Source)
-		return nil
+		return d.setCredentials(o)
 	case kind == "":
 		return d.setLocalFiles(o.Source)
 	}

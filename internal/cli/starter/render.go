@@ -14,7 +14,7 @@ import (
 //go:embed waybill.yaml.tmpl
 var layout string
 
-// draft is a config in the making. URL, Endpoint and Headers are YAML already.
+// draft is a config in the making. URL, Credentials, Endpoint and Headers are YAML already.
 type draft struct {
 	Written
 	dir string
@@ -23,6 +23,7 @@ type draft struct {
 
 	Vendor           config.Vendor
 	URL, Table, Glob string
+	Credentials      []string
 	Columns          []string
 	// Types are the entries of columns.
 	Types []Setting

@@ -32,6 +32,8 @@ type Options struct {
 	Set          []string
 	Key, Headers []string
 	Batch        bool
+	// LookupEnv finds the credentials that a URL cannot hold.
+	LookupEnv func(string) (string, bool)
 }
 
 // Written describes the config that was written.
