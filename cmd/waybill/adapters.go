@@ -6,6 +6,7 @@ import (
 
 	"github.com/waybill/waybill/destinations"
 	clickhousetable "github.com/waybill/waybill/destinations/clickhouse"
+	"github.com/waybill/waybill/destinations/kafka"
 	postgrestable "github.com/waybill/waybill/destinations/postgres"
 	"github.com/waybill/waybill/destinations/webhook"
 	"github.com/waybill/waybill/extract"
@@ -52,10 +53,23 @@ func (adapters) Destination(d *config.Destination, services app.Services) (desti
 		return postgrestable.New(postgrestable.Options{URL: string(d.URL), Table: d.Table, Timeout: d.Timeout, MaxConcurrency: d.MaxConcurrency})
 	case config.ClickHouseTable:
 		return clickhousetable.New(clickhousetable.Options{URL: string(d.URL), Table: d.Table, Timeout: d.Timeout, MaxConcurrency: d.MaxConcurrency})
+	case config.KafkaTopic:
+		return kafka.New(kafkaOptions(d))
 	case config.WebhookRecord, config.WebhookBatch:
 		return webhook.New(webhookOptions(d, services))
 	}
 	return nil, fmt.Errorf("no destination has the type %q", d.Type)
+}
+
+func kafkaOptions(d *config.Destination) kafka.Options {
+	options := kafka.Options{Brokers: d.Brokers, Topic: d.Topic, MaxMessageBytes: int(d.MaxMessageBytes), Timeout: d.Timeout}
+	if t := d.TLS; t != nil {
+		options.TLS, options.CA, options.Certificate, options.PrivateKey = t.Enabled, t.CA, t.Certificate, string(t.PrivateKey)
+	}
+	if s := d.SASL; s != nil {
+		options.Mechanism, options.Username, options.Password = s.Mechanism, s.Username, string(s.Password)
+	}
+	return options
 }
 
 func webhookOptions(d *config.Destination, services app.Services) webhook.Options {

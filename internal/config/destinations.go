@@ -16,10 +16,10 @@ import (
 	"github.com/waybill/waybill/internal/transform/template"
 )
 
-// Destination is an endpoint or a table that records are delivered to.
+// Destination is an endpoint, a table or a topic that records are delivered to.
 type Destination struct {
 	Name string          `yaml:"-"`
-	Type DestinationType `yaml:"type" required:"true" enum:"webhook_record,webhook_batch,clickhouse,postgres" doc:"the kind of destination"`
+	Type DestinationType `yaml:"type" required:"true" enum:"webhook_record,webhook_batch,clickhouse,postgres,kafka_topic" doc:"the kind of destination"`
 
 	RequestTemplate Template  `yaml:"request_template" for:"webhook" doc:"the request that delivers records"`
 	DeleteTemplate  *Template `yaml:"delete_template" for:"webhook" doc:"the request that delivers deletes"`
@@ -39,8 +39,8 @@ type Destination struct {
 	HonorLongRetryAfter  bool          `yaml:"honor_long_retry_after" for:"webhook" doc:"whether loads wait out a Retry-After of more than 30 seconds"`
 	Timeout              time.Duration `yaml:"timeout" default:"30s" min:"1" doc:"the longest that one attempt may take"`
 
-	MaxSizePerBatch  int      `yaml:"max_size_per_batch" for:"webhook_batch,database" min:"1" doc:"the most records in a batch"`
-	MaxBytesPerBatch ByteSize `yaml:"max_bytes_per_batch" for:"webhook_batch,database" doc:"the most bytes in a batch, like 5MB"`
+	MaxSizePerBatch  int      `yaml:"max_size_per_batch" for:"webhook_batch,database,kafka_topic" min:"1" doc:"the most records in a batch"`
+	MaxBytesPerBatch ByteSize `yaml:"max_bytes_per_batch" for:"webhook_batch,database,kafka_topic" doc:"the most bytes in a batch, like 5MB"`
 	// Format is json, jsonl, csv or parquet.
 	Format        string        `yaml:"format" for:"webhook_batch" default:"json" enum:"json,jsonl,csv,parquet" doc:"records inline as json, or a file behind a link"`
 	AckTimeout    time.Duration `yaml:"ack_timeout" for:"webhook_batch" doc:"how long until records that are not acknowledged are owed again"`
@@ -55,6 +55,12 @@ type Destination struct {
 
 	URL   Secret `yaml:"url" for:"database" doc:"the URL of the database to write to"`
 	Table string `yaml:"table" for:"database" doc:"the table to write to"`
+
+	Brokers         []string  `yaml:"brokers" for:"kafka_topic" doc:"the host:port addresses of some of the cluster's brokers"`
+	Topic           string    `yaml:"topic" for:"kafka_topic" doc:"the topic to write to"`
+	MaxMessageBytes ByteSize  `yaml:"max_message_bytes" for:"kafka_topic" default:"1MB" doc:"the size past which a message is rejected"`
+	TLS             *KafkaTLS `yaml:"tls" for:"kafka_topic" doc:"TLS to the brokers"`
+	SASL            *SASL     `yaml:"sasl" for:"kafka_topic" doc:"the login to the brokers"`
 }
 
 // DestinationType is a kind of destination.
@@ -66,6 +72,7 @@ const (
 	WebhookBatch    DestinationType = "webhook_batch"
 	ClickHouseTable DestinationType = "clickhouse"
 	PostgresTable   DestinationType = "postgres"
+	KafkaTopic      DestinationType = "kafka_topic"
 )
 
 // ByteSize is a number of bytes, written like 5MB.
@@ -117,6 +124,9 @@ func (l *loader) checkDestination(n *node, d *Destination) {
 		d.MaxBytesPerBatch = cmp.Or(d.MaxBytesPerBatch, 5_000_000)
 		l.checkBatch(n, d)
 		l.checkWebhook(n, d)
+	case KafkaTopic:
+		l.specialize(n, d, what, "kafka_topic")
+		l.checkKafka(n, d)
 	case ClickHouseTable, PostgresTable:
 		l.specialize(n, d, what, "database")
 		d.MaxSizePerBatch = cmp.Or(d.MaxSizePerBatch, 10_000)

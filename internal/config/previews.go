@@ -22,6 +22,9 @@ func (c *Config) Previews() []string {
 	}
 	for _, d := range c.Destinations {
 		used[previewBuckets[secret.Split(string(d.Artifacts)).Scheme]] = true
+		if d.Type == KafkaTopic {
+			used[string(d.Type)] = true
+		}
 	}
 	delete(used, "")
 	return slices.Sorted(maps.Keys(used))

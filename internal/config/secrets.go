@@ -65,6 +65,12 @@ func (d *Destination) addSecrets(r *secret.Redactor) {
 	r.AddURL(d.URL)
 	r.AddURL(d.Artifacts)
 	d.Credentials.addSecrets(r)
+	if d.TLS != nil {
+		r.Add(d.TLS.PrivateKey)
+	}
+	if d.SASL != nil {
+		r.Add(d.SASL.Password)
+	}
 	if o := d.Auth.OAuth2; o != nil {
 		r.Add(o.ClientSecret)
 		r.AddBasic(url.QueryEscape(o.ClientID), url.QueryEscape(string(o.ClientSecret)))

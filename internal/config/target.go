@@ -6,8 +6,11 @@ import (
 	"strings"
 )
 
-// Target names the host or table that a destination delivers to.
+// Target names the host, table or topic that a destination delivers to.
 func (d *Destination) Target() string {
+	if d.Type == KafkaTopic {
+		return d.kafkaTarget()
+	}
 	if d.URL != "" {
 		return Address(d.URL) + " table " + d.Table
 	}
