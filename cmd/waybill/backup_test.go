@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -224,13 +225,14 @@ func TestMigrateKeepsEverythingAndCanBeTriedAgain(t *testing.T) {
 	postgres, clickhouse := testserver.Postgres(t), testserver.ClickHouseHTTP(t)
 	f, receiver := unpackState(t, statePath("", 1, 1))
 	f.Run("migrate").Exits(2).Says("state is a folder")
+	since := regexp.MustCompile(`"since":"[^"]*"`) // A stream that has moved is noticed anew.
 	everything := func(s *server) (all []string) {
 		for _, path := range []string{"/import/streams", "/import/extracts", "/import/loads", "/events", "/deliveries", "/import/streams/crm/records?status=rejected", "/public/signatures/webhook-public-key"} {
 			var data json.RawMessage
 			if status := s.Call(http.MethodGet, path, "", &data); status != http.StatusOK {
 				t.Fatalf("%s: %d %s", path, status, data)
 			}
-			all = append(all, string(data))
+			all = append(all, since.ReplaceAllString(string(data), ""))
 		}
 		return all
 	}

@@ -47,6 +47,8 @@ const judge = `INSERT INTO lake_scratch (pin, step, id, verdict, ordinal, rank, 
 	)
 	WHERE staged > 0 OR %[4]t AND NOT old_deleted`
 
+var erasedHash = "reinterpretAsUInt128(" + quote(string(lake.ErasedHash[:])) + ")"
+
 func (s *stage) Diff(ctx context.Context, options lake.DiffOptions) (lake.Diff, error) {
 	if s.err == nil {
 		s.err = s.judge(ctx, options)
@@ -69,8 +71,7 @@ func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
 	if !options.DeleteMissing && s.appended <= uint64(s.limits.fewIDs) {
 		stored += " AND id IN (SELECT id FROM " + s.scratch("row") + ")"
 	}
-	erased := "reinterpretAsUInt128(" + quote(string(lake.ErasedHash[:])) + ")"
-	if err := s.engine.exec(ctx, fmt.Sprintf(judge, s.pin, s.scratch("row"), stored, options.DeleteMissing, erased)); err != nil {
+	if err := s.engine.exec(ctx, fmt.Sprintf(judge, s.pin, s.scratch("row"), stored, options.DeleteMissing, erasedHash)); err != nil {
 		return err
 	}
 	clashes, err := s.count(ctx)

@@ -38,6 +38,8 @@ type owner struct {
 	Tidied  uint64   `json:"tidied"`
 	// Receipts counts those that were published.
 	Receipts uint64 `json:"receipts"`
+	// Recount is true of a dataset that may not have the records that it counts.
+	Recount bool `json:"recount"`
 }
 
 // Scan reads the result of to_json, which may be null.
@@ -116,7 +118,8 @@ type write struct {
 	// state replaces the owner's, unless it is empty.
 	state string
 	// last raises the fence, against every writer that shares it.
-	last bool
+	last      bool
+	recounted bool
 	// pin must still be held, unless it is 0.
 	pin uint64
 }
@@ -128,11 +131,11 @@ func (w writer) publish(ctx context.Context, write write) error {
 		), published AS (
 			UPDATE lake_owners o SET `+voidClaims("$3::bigint")+`, written = written + $4, filled = CASE WHEN $4 > 0 THEN $3 ELSE filled END,
 				state = coalesce(nullif($5, ''), state),
-				receipts = receipts + $8, writes = writes + 1, fence = fence + $6::boolean::int
+				receipts = receipts + $8, recount = recount AND NOT $9, writes = writes + 1, fence = fence + $6::boolean::int
 			WHERE id = $1 AND fence = $2 AND head < $3 AND (SELECT held FROM pin)
 			RETURNING id
 		) SELECT EXISTS (SELECT FROM published), held FROM pin`,
-		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin, write.receipts).Scan(&done, &pinned)
+		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin, write.receipts, write.recounted).Scan(&done, &pinned)
 	switch {
 	case err != nil:
 		return inPostgres(err)

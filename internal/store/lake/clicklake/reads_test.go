@@ -40,17 +40,40 @@ func TestNoSettingCutsARead(t *testing.T) {
 	n.Must(view.Close())
 }
 
-func TestRecordsThatAreHiddenFailTheRead(t *testing.T) {
+func TestRecordsThatAreLostFailTheReadAndComeBack(t *testing.T) {
 	t.Parallel()
 	n := start(t, fresh(t))
-	rows, _ := numbered(10, "v")
-	n.Extract("d", true, rows...)
+	rows, want := numbered(10, "v")
+	stage := n.Stage("d", rows...)
+	n.Diff(stage, true)
+	n.Must(errors.Join(stage.Commit(t.Context(), lake.Reading{Token: "unchanged"}), stage.Close()))
 	n.inClickHouse(`ALTER TABLE lake_records DELETE WHERE id = '000003' SETTINGS mutations_sync = 1`)
 	view := n.View("d", "")
 	defer view.Close()
 	if err := view.Records(t.Context(), lake.Span{}, ignore); err == nil || !strings.Contains(err.Error(), "9 live records where there are 10") {
 		t.Errorf("got %v", err)
 	}
+	stage = n.Stage("d")
+	laketest.Equal(n.Driver, "what the next extract starts from", stage.Dataset(), lake.Dataset{Seq: 1, Live: 9})
+	n.Must(stage.Close())
+	laketest.Equal(n.Driver, "diff", n.Extract("d", false, rows...), lake.Diff{Inserted: 1, Unchanged: 9})
+	n.Expect("records", n.All("d", ""), want...)
+}
+
+func TestTheUpgradeTrustsNoCountOrPosition(t *testing.T) {
+	t.Parallel()
+	n := start(t, fresh(t))
+	n.Extract("d", true, laketest.Row("a", "1"))
+	state := lake.Stream{Dataset: "d", Position: 1, Shape: `{"a":1,"position":2}`}
+	n.Must(n.Ledger("s").Advance(t.Context(), state))
+	n.inPostgres(`UPDATE lake_owners SET state = replace(state, '"live":1', '"live":5')`)
+	n.inPostgres(`ALTER TABLE lake_owners DROP receipts, DROP dropped_at, DROP recount`)
+	n.inPostgres(`UPDATE lake_format SET format = 1`)
+	n.Reopen()
+	state.Position, state.Writes = 0, 1
+	laketest.Equal(n.Driver, "stream", n.Stream("s"), state)
+	n.Extract("d", false)
+	laketest.Equal(n.Driver, "live", n.Dataset("d").Live, 1)
 }
 
 // A detached part is what a replica that lags looks like. It is not the latest one.

@@ -51,13 +51,18 @@ const postgresSchema = `DO $$ BEGIN
 	);
 END $$`
 
+// upgrade trusts neither counts nor positions, since a server's settings could
+// cut the reads and writes of format 1 short. Streams walk their datasets once.
 const upgrade = `DO $$ BEGIN
 	PERFORM pg_advisory_xact_lock(hashtext('waybill lake'));
 	IF (SELECT format FROM lake_format) = 1 THEN
 		ALTER TABLE lake_owners
 			ADD receipts bigint NOT NULL DEFAULT 0, -- how many have been published
 			ADD dropped_at timestamptz,
+			ADD recount boolean NOT NULL DEFAULT false, -- records may have been lost
 			ALTER name DROP NOT NULL;
+		UPDATE lake_owners SET recount = true WHERE kind = 'dataset';
+		UPDATE lake_owners SET settled = 0, state = regexp_replace(state, ',"position":[0-9]+', '') WHERE kind = 'stream';
 		UPDATE lake_format SET format = 2;
 	END IF;
 END $$`

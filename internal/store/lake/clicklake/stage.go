@@ -41,10 +41,23 @@ func (l *Lake) Stage(ctx context.Context, dataset string) (lake.Stage, error) {
 		return nil, err
 	}
 	state, err := s.records.dataset()
+	if err == nil && s.records.Recount {
+		state, err = s.recount(ctx, state)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return &stage{snapshot: s, dataset: state}, nil
+}
+
+// recount has a dataset that has lost records read in full, which brings them back.
+func (s *snapshot) recount(ctx context.Context, state lake.Dataset) (lake.Dataset, error) {
+	live, err := s.engine.count(ctx, fmt.Sprintf(`SELECT 1 FROM (%s) WHERE NOT deleted AND hash != %s`,
+		s.records.latest("lake_records", "deleted, hash", "true"), erasedHash))
+	if err == nil && live != state.Live {
+		state.Live, state.Reading = live, state.Unread()
+	}
+	return state, err
 }
 
 func (s *stage) Dataset() lake.Dataset { return s.dataset }
@@ -140,7 +153,7 @@ func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
 	if err != nil {
 		return err
 	}
-	return w.publish(ctx, write{tick: tick, rows: s.changes, receipts: receipts, state: string(state), last: true, pin: s.pin})
+	return w.publish(ctx, write{tick: tick, rows: s.changes, receipts: receipts, state: string(state), last: true, recounted: s.records.Recount, pin: s.pin})
 }
 
 // storeRows adds a receipt to each block of rows, as the engine cuts an insert

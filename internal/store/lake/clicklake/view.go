@@ -72,10 +72,10 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 	if err != nil {
 		return err
 	}
-	if span == (lake.Span{}) {
-		if err := miscount("live records", p.live, v.dataset.Live); err != nil {
-			return err
-		}
+	if span == (lake.Span{}) && p.live != v.dataset.Live {
+		_, err := v.pg.ExecContext(ctx, `UPDATE lake_owners SET recount = true WHERE id = $1`, v.records.ID)
+		return errors.Join(fmt.Errorf("the lake's ClickHouse gave %d live records where there are %d; "+
+			"unless a row policy hides them, run an extract, which will read the source in full", p.live, v.dataset.Live), inPostgres(err))
 	}
 	return p.checkYielded(ctx, "records", inSpan("deleted", "id > "+quote(span.After)))
 }
