@@ -5,6 +5,8 @@ package console
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,7 +32,13 @@ func BenchmarkTenThousandProviders(b *testing.B) {
 		fmt.Fprintf(&datasets, "  d%d: {source: p%[1]d, table: users, primary_key_column: id, schedule: '@hourly'}\n", i)
 		fmt.Fprintf(&streams, "  a%d: {dataset: d%[1]d, destination: hook, mappings: {id: id, label: name}}\n  b%[1]d: {dataset: d%[1]d, destination: hook}\n", i)
 	}
-	s := start(b, fmt.Sprintf("sources:\n%sdatasets:\n%sstreams:\n%sdestinations:\n  hook: {type: webhook_batch, signature: none, request_template: {uri: '${RECEIVER}'}}\n", &sources, &datasets, &streams), rig.Options{})
+	s := start(b, rig.Simple{}.YAML(), rig.Options{})
+	for section, text := range map[string]*strings.Builder{"sources": &sources, "datasets": &datasets, "streams": &streams} {
+		if err := os.WriteFile(filepath.Join(s.Dir, section+".yaml"), []byte(section+":\n"+text.String()), 0o600); err != nil {
+			b.Fatal(err)
+		}
+	}
+	s.Reload(rig.Simple{}.YAML())
 	s.signIn()
 	s.Table("users").Fill(1, 10, "a")
 	s.Sync("d0")
@@ -47,7 +55,7 @@ func BenchmarkTenThousandProviders(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	s.shows(Root, "1–50 of 20,000")
+	s.shows(Root, "1–50 of 20,001")
 	for _, path := range []string{Root, "/metrics", "/import/status?provider_id=p7"} {
 		b.Run(strings.Trim(path, "/"), func(b *testing.B) {
 			started := cpuTime()
