@@ -93,6 +93,13 @@ func (j *Job) attempt(ctx context.Context, least reach) (report run.Report, err 
 	if err != nil {
 		return report, err
 	}
+	total := report.Counts.Processed
+	if result.Bounded { // It has every row that failed before, and few of the rest.
+		total = max(total, last.Live+diff.Inserted+report.Counts.Errored)
+	}
+	if err := rows.checkFailures(total); err != nil {
+		return report, err
+	}
 	next.Key, next.Fingerprint, next.Columns, next.Token = j.Dataset.PrimaryKey, j.fingerprint(), rows.columns, result.Token
 	if err := j.advance(&next, w, rows, result.Bounded); err != nil {
 		return report, err

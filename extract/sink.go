@@ -247,11 +247,20 @@ func (s *sink) clash(id []byte, rank lake.Rank, line int) error {
 // fail is the source breaker.
 func (s *sink) fail(failure run.Failure) error {
 	s.report.Fail(failure)
-	if s.report.Counts.Errored++; s.report.Counts.Errored < int64(s.job.Dataset.MaxFailedRecords) {
+	if s.report.Counts.Errored++; s.job.Dataset.MaxFailedRecords.IsShare {
+		return nil // Bad rows may well come first, so a share is judged at the end.
+	}
+	return s.checkFailures(0)
+}
+
+// checkFailures holds the failed rows, among a total, to max_failed_records.
+func (s *sink) checkFailures(total int64) error {
+	limit := s.job.Dataset.MaxFailedRecords
+	if s.report.Counts.Errored == 0 || !limit.Halts(s.report.Counts.Errored, total) {
 		return nil
 	}
 	halt := run.Errorf(run.BlameSource, run.CodeTooManyFailures,
-		"%d rows failed, which is the dataset's max_failed_records; nothing was changed. The first: %s", s.report.Counts.Errored, s.report.Failures[0])
+		"%d rows failed, which is %s; nothing was changed. The first: %s", s.report.Counts.Errored, limit.OfFailures("dataset"), s.report.Failures[0])
 	halt.Setting = s.report.Failures[0].Setting
 	return halt
 }

@@ -164,11 +164,12 @@ func blameFor(code string) run.Blame {
 }
 
 func (t *tally) sourceBreaker() error {
-	if t.strikes < int64(t.job.Stream.MaxFailedRecords) {
+	limit := t.job.Stream.MaxFailedRecords
+	if !limit.Halts(t.strikes, max(t.records, t.report.Counts.Processed)) {
 		return nil
 	}
 	return run.Errorf(run.BlameSource, run.CodeTooManyFailures,
-		"the load halted after %d failures, which is %s. The first: %s", t.strikes, "the stream's max_failed_records", t.report.Failures[0])
+		"the load halted after %d failures, which is %s. The first: %s", t.strikes, limit.OfFailures("stream"), t.report.Failures[0])
 }
 
 // end returns the report, and the gravest thing that went wrong.

@@ -32,7 +32,7 @@ type Dataset struct {
 	LookbackCount   int64                   `yaml:"-"`
 	IsDeletedColumn string                  `yaml:"is_deleted_column" doc:"the boolean column that marks a row as deleted"`
 	DetectDeletes   bool                    `yaml:"detect_deletes" doc:"whether a row missing from a full read is deleted"`
-	MaxDeletes      DeleteLimit             `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
+	MaxDeletes      Threshold               `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
 	Columns         map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
 
 	Schedule           string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
@@ -42,7 +42,7 @@ type Dataset struct {
 	Timeout            time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
 	// IdleTimeout is zero if absent: a read may then be silent for as long as its database answers.
 	IdleTimeout      time.Duration `yaml:"idle_timeout" min:"1" doc:"the longest that a read may stay silent"`
-	MaxFailedRecords int           `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed rows that halts an extract"`
+	MaxFailedRecords Threshold     `yaml:"max_failed_records" default:"100" min:"1" doc:"the count or share of failed rows that halts an extract"`
 
 	// Files is all or latest.
 	Files      string `yaml:"files" for:"files" default:"all" enum:"all,latest" doc:"which of the matching files to read"`

@@ -95,7 +95,7 @@ alerts:
 	equal(t, c.Sources["app"].ProviderID, "app")
 	equal(t, *c.Datasets["rows"], Dataset{
 		Name: "rows", Source: "drop", Glob: "*.csv", Type: "dimension", PrimaryKey: Names{"a", "b"}, Lookback: 5 * time.Minute,
-		MaxDeletes: DeleteLimit{50, true}, Timezone: "UTC", Timeout: 6 * time.Hour, MaxFailedRecords: 100, Files: "all",
+		MaxDeletes: Threshold{50, true}, Timezone: "UTC", Timeout: 6 * time.Hour, MaxFailedRecords: Threshold{Value: 100}, Files: "all",
 	})
 	equal(t, *c.Destinations["bulk"], Destination{
 		Name: "bulk", Type: WebhookBatch, RequestTemplate: Template{Method: "POST", URI: "https://api.example.com/"},
@@ -105,8 +105,8 @@ alerts:
 	equal(t, c.Destinations["table"].MaxSizePerBatch, 10000)
 	equal(t, c.Destinations["table"].MaxBytesPerBatch, 16e6)
 	equal(t, c.StreamsOf("users"), []*Stream{
-		{Name: "a", Dataset: "users", Settings: Settings{Destination: "bulk", IsEnabled: true, OnDelete: "send", MaxFailedRecords: 100}},
-		{Name: "b", Dataset: "users", Settings: Settings{Destination: "crm", IsEnabled: true, OnDelete: "skip", MaxFailedRecords: 100}},
+		{Name: "a", Dataset: "users", Settings: Settings{Destination: "bulk", IsEnabled: true, OnDelete: "send", MaxFailedRecords: Threshold{Value: 100}}},
+		{Name: "b", Dataset: "users", Settings: Settings{Destination: "crm", IsEnabled: true, OnDelete: "skip", MaxFailedRecords: Threshold{Value: 100}}},
 	})
 	equal(t, *c.Alerts["page"], Alert{
 		Name: "page", Vendor: "pagerduty", URL: "https://events.pagerduty.com/v2/enqueue", APIKey: "k", Signature: "prequel",
@@ -143,7 +143,7 @@ datasets:
 	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", APIKey: "007", MaxConcurrentRuns: 9, PublicURL: "https://w.example.com", Uploads: c.Server.Uploads})
 	d := c.Datasets["d"]
 	equal(t, d.SQL, "SELECT '${kept}', $1, $$, 'a: ${RUNS} #\n- b'")
-	equal(t, []any{d.Lookback, d.MaxDeletes, d.DetectDeletes, d.CursorColumn(), d.PrimaryKey}, []any{time.Duration(0), DeleteLimit{}, true, "at", Names{"no"}})
+	equal(t, []any{d.Lookback, d.MaxDeletes, d.DetectDeletes, d.CursorColumn(), d.PrimaryKey}, []any{time.Duration(0), Threshold{}, true, "at", Names{"no"}})
 	equal(t, filepath.Base(c.At("datasets", "d", "lookback")), "case.yaml:15")
 	equal(t, filepath.Base(c.At("datasets", "users", "columns", "id")), "base.yaml:5")
 }

@@ -40,8 +40,8 @@ func (l *loader) decodeScalar(n *node, v reflect.Value, tag reflect.StructTag) {
 		}
 	case *ByteSize:
 		*into, err = parseByteSize(text)
-	case *DeleteLimit:
-		*into, err = parseDeleteLimit(text)
+	case *Threshold:
+		*into, err = parseThreshold(text)
 	case *int:
 		*into, err = parseCount(text)
 	case *bool:
@@ -113,13 +113,13 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("true or false; write one of them")
 }
 
-func parseDeleteLimit(text string) (DeleteLimit, error) {
+func parseThreshold(text string) (Threshold, error) {
 	if number, isShare := strings.CutSuffix(text, "%"); isShare {
 		if share, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && share >= 0 && share <= 100 {
-			return DeleteLimit{Value: share, IsShare: true}, nil
+			return Threshold{Value: share, IsShare: true}, nil
 		}
 	} else if count, err := parseCount(text); err == nil {
-		return DeleteLimit{Value: float64(count)}, nil
+		return Threshold{Value: float64(count)}, nil
 	}
-	return DeleteLimit{}, errors.New("a limit; write a count like 1000, or a share from 0% to 100%")
+	return Threshold{}, errors.New("a limit; write a count like 1000, or a share from 0% to 100%")
 }

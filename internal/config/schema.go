@@ -43,7 +43,7 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 		return orVariable(matching(`^(0|([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+)$`), count)
 	case reflect.TypeFor[ByteSize]():
 		return orVariable(count, matching(`^[0-9.]+ ?([KkMmGg]i?)?[Bb]?$`))
-	case reflect.TypeFor[DeleteLimit]():
+	case reflect.TypeFor[Threshold]():
 		return orVariable(count, matching(`^[0-9.]+ ?%?$`))
 	case reflect.TypeFor[json.RawMessage]():
 		return anyOf(text, object{"type": "object"})

@@ -24,10 +24,10 @@ type Settings struct {
 	Destination string `yaml:"destination" doc:"the name of the destination to send to"`
 	IsEnabled   bool   `yaml:"is_enabled" default:"true" doc:"whether the stream loads"`
 	// OnDelete is send or skip.
-	OnDelete         string   `yaml:"on_delete" enum:"send,skip" doc:"what to do with a deleted record"`
-	After            []string `yaml:"after" doc:"the streams that extract and load before this one"`
-	AutoReset        bool     `yaml:"auto_reset" doc:"whether a broken stream probes its destination and resumes by itself"`
-	MaxFailedRecords int      `yaml:"max_failed_records" default:"100" min:"1" doc:"the number of failed records that halts a load"`
+	OnDelete         string    `yaml:"on_delete" enum:"send,skip" doc:"what to do with a deleted record"`
+	After            []string  `yaml:"after" doc:"the streams that extract and load before this one"`
+	AutoReset        bool      `yaml:"auto_reset" doc:"whether a broken stream probes its destination and resumes by itself"`
+	MaxFailedRecords Threshold `yaml:"max_failed_records" default:"100" min:"1" doc:"the count or share of failed records that halts a load"`
 }
 
 // Mapping makes one field of the output.

@@ -58,14 +58,17 @@ func (rd *Reader) Plan(ctx context.Context, stream string, options run.ExtractOp
 	loading.ID, extracting.Options = uuid.New(), options
 	ctx, cancel := context.WithTimeout(ctx, extracting.Dataset.Timeout)
 	defer cancel()
-	extracting.Instead = func(stage lake.Stage, reading lake.Reading) error { return loading.Plan(ctx, stage, reading, &plan) }
+	var stored int64
+	extracting.Instead = func(stage lake.Stage, reading lake.Reading) error {
+		stored = stage.Dataset().Live
+		return loading.Plan(ctx, stage, reading, &plan)
+	}
 	var report run.Report
 	if err := run.Protect(func() (err error) { report, err = extracting.Run(ctx); return err }); err != nil {
 		plan.Error = clean.Error(err)
 	}
-	if limit := loading.Stream.MaxFailedRecords; plan.Error == nil && plan.Failing >= int64(limit) {
-		plan.Error = run.Errorf(run.BlameSource, run.CodeTooManyFailures,
-			"%d records would fail, and the load halts at %d, which is the stream's max_failed_records", plan.Failing, limit)
+	if limit := loading.Stream.MaxFailedRecords; plan.Error == nil && plan.Failing > 0 && limit.Halts(plan.Failing, stored+report.Counts.Inserted-report.Counts.Deleted) {
+		plan.Error = run.Errorf(run.BlameSource, run.CodeTooManyFailures, "%d records would fail, and the load halts at %s, which is the stream's max_failed_records", plan.Failing, limit)
 	}
 	const shown = 20
 	plan.Failing += report.Counts.Errored
