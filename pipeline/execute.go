@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/membership"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
@@ -114,6 +115,11 @@ func (t *txn) start(r *control.Run, node string) {
 func (t *txn) whyNoStart(r *control.Run) *run.Error {
 	if r.Kind == run.Extract {
 		return standing.WhyNoExtract(t.Setup, t.Dataset(r.DatasetID))
+	}
+	if held := t.Keyed(config.StreamKind, t.Stream(r.StreamID).Key); held != nil && held.Displaced {
+		// What this node sent would be in a ledger that no other reads any more.
+		return run.Errorf(run.BlameConfig, run.CodeCancelled,
+			"stream %q has taken over another's state, and the node that got this load has an older config; reload it. What is owed stays owed", r.StreamID)
 	}
 	t.takeTurn(r)
 	if r.Turn.DeletesGo || r.Load.Resends() && t.Stream(r.StreamID).Problem == nil {
