@@ -28,6 +28,12 @@ func (rd *Reader) Providers(ctx context.Context, ids ...string) ([]run.Provider,
 		place[id], datasets, streams = &shown[i], append(datasets, p.Datasets...), append(streams, p.Streams...)
 	}
 	found, err := rd.read(ctx, s, datasets, streams)
+	Sum(found, place)
+	return shown, err
+}
+
+// Sum adds each dataset and stream to its provider, which must be in place.
+func Sum(found Survey, place map[string]*run.Provider) {
 	for _, d := range found.Datasets {
 		worsen(&place[d.ProviderID].Verdict, d.Verdict)
 	}
@@ -39,7 +45,6 @@ func (rd *Reader) Providers(ctx context.Context, ids ...string) ([]run.Provider,
 			p.StreamsNeedingAttention++
 		}
 	}
-	return shown, err
 }
 
 // worsen keeps the graver of two verdicts.

@@ -159,6 +159,19 @@ func (k *Keys) List(ctx context.Context, provider, before string, size int) (key
 	return keys, next, err
 }
 
+// Get returns an API key, expired or not.
+func (k *Keys) Get(ctx context.Context, id string) (found run.Key, err error) {
+	err = k.Control.View(ctx, func(tx *control.Tx) error {
+		key := tx.Key(id)
+		if key == nil || key.IsLink() {
+			return run.Refuse(run.CodeNotFound, "there is no key %q", id)
+		}
+		found = key.Key
+		return nil
+	})
+	return found, err
+}
+
 // Revoke ends an API key and its sessions.
 func (k *Keys) Revoke(ctx context.Context, id string) (run.Key, error) {
 	if id == ServerKey.ID {

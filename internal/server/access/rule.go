@@ -104,7 +104,9 @@ var things = map[string]Thing{
 // Route is a pattern, such as "GET /import/streams/{id}", with its rule.
 type Route struct {
 	Pattern string
-	Rule    Rule
+	// Operation is the API's ID for it. A page has that of the one whose rule it shares.
+	Operation string
+	Rule      Rule
 	// Thing is what the pattern's first wildcard, Param, names. Later ones are
 	// parts of it. It is empty if there is nothing to check.
 	Thing Thing

@@ -22,6 +22,17 @@ func (a *API) Desk(ctx context.Context) desk.Desk {
 // Routes lists every route with its rule.
 func (a *API) Routes() []access.Route { return slices.Clone(a.routes) }
 
+// RuleOf returns the rule of an operation, for a page that shows or does the same.
+// One that there is not admits nobody.
+func (a *API) RuleOf(operation string) access.Rule {
+	for _, route := range a.routes {
+		if route.Operation == operation {
+			return route.Rule
+		}
+	}
+	return access.Rule{}
+}
+
 // Check refuses a request that its principal may not make. The API and the console both ask here.
 func (a *API) Check(route access.Route, r *http.Request) error {
 	ctx := r.Context()
@@ -67,6 +78,7 @@ const routeKey = "route"
 // guard gives an operation its rule.
 func (a *API) guard(op *huma.Operation, rule access.Rule) {
 	route := access.NewRoute(op.Method+" "+op.Path, rule)
+	route.Operation = op.OperationID
 	a.routes, op.Metadata = append(a.routes, route), map[string]any{routeKey: route}
 	if rule != access.Public {
 		op.Description = strings.TrimSpace(op.Description + "\n\nLeast role: " + rule.String() + ".")

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/waybill/waybill/internal/config"
-	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/access"
@@ -61,14 +60,6 @@ func notFound(what, id string) error {
 	return newError(http.StatusNotFound, "", fmt.Sprintf("there is no %s %q", what, id))
 }
 
-func showSource(s *setup.Source) run.Source {
-	shown := run.Source{ID: s.Name, Vendor: string(s.Vendor), ProviderID: s.ProviderID}
-	if s.Vendor != config.Upload { // Where those are kept is the operator's business.
-		shown.Address = s.Config.Redact(config.Address(s.URL))
-	}
-	return shown
-}
-
 func showDestination(d *config.Destination) run.Destination {
 	return run.Destination{ID: d.Name, Type: string(d.Type), Target: d.Target(), MaxConcurrency: d.MaxConcurrency}
 }
@@ -79,14 +70,9 @@ func (a *API) routeResources() {
 	})
 
 	route(a, access.Read.OrLink(), op("GET /import/sources", "list-sources", "List sources"), func(ctx context.Context, in *pagedOfProvider) (*many[Sources], error) {
-		d, sources := a.Desk(ctx).For(in.ProviderID), []run.Source{}
+		d := a.Desk(ctx).For(in.ProviderID)
 		names, next := namesOn(&in.Paging, d.SourceNames())
-		for _, name := range names {
-			if source := d.SourceSetup(name); source != nil {
-				sources = append(sources, showSource(source))
-			}
-		}
-		return list(&in.Paging, Sources{sources}, next, nil)
+		return list(&in.Paging, Sources{d.Sources(names)}, next, nil)
 	})
 	route(a, access.Read.OrLink(), op("GET /import/sources/{id}", "get-source", "Get a source"), a.getSource)
 	route(a, access.Operate.OrLink(), op("POST /import/sources/{id}/test-source", "test-source", "Connect to a source and check its datasets' columns"),
@@ -120,6 +106,9 @@ func (a *API) routeResources() {
 
 	route(a, access.Read.OrLink(), op("GET /import/streams", "list-streams", "List streams"), func(ctx context.Context, in *streamFilter) (*many[Streams], error) {
 		d := a.Desk(ctx).For(in.ProviderID)
+		if err := d.MayName(in.DestinationID); err != nil {
+			return nil, err
+		}
 		all := d.StreamNames()
 		if in.DestinationID != "" {
 			all = slices.DeleteFunc(slices.Clone(all), func(name string) bool {
@@ -144,10 +133,8 @@ func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) 
 }
 
 func (a *API) getSource(ctx context.Context, in *ByID) (*one[OneSource], error) {
-	if source := a.Desk(ctx).SourceSetup(in.ID); source != nil {
-		return answer(OneSource{showSource(source)}, nil)
-	}
-	return nil, notFound("source", in.ID)
+	source, err := a.Desk(ctx).Source(in.ID)
+	return answer(OneSource{source}, err)
 }
 
 func (a *API) getDataset(ctx context.Context, in *ByID) (*one[OneDataset], error) {

@@ -13,41 +13,52 @@ import (
 // An action does what a button says, and returns the page to show next.
 type action func(context.Context, desk.Desk, *http.Request) (next string, err error)
 
-var actions = map[string]action{
-	"streams/{name}/load":            load(run.LoadOptions{}),
-	"streams/{name}/resend-rejected": load(run.LoadOptions{Resend: run.ResendRejected}),
-	"streams/{name}/resend-all":      load(run.LoadOptions{Resend: run.ResendAll}),
-	"streams/{name}/allow-deletes":   load(run.LoadOptions{AllowDeletes: true}),
-	"streams/{name}/resend-record":   resendRecord,
-	"streams/{name}/pause":           change(run.StreamChange{IsPaused: new(true)}, "paused"),
-	"streams/{name}/resume":          change(run.StreamChange{IsPaused: new(false)}, "resumed"),
-	"streams/{name}/reset":           change(run.StreamChange{IsCircuitBroken: new(false)}, "reset"),
-	"datasets/{name}/run":            extract(run.ExtractOptions{}),
-	"datasets/{name}/run-full":       extract(run.ExtractOptions{Full: true}),
-	"datasets/{name}/allow-deletes":  extract(run.ExtractOptions{Full: true, AllowDeletes: true}),
-	"runs/{kind}/{id}/cancel":        cancel,
-	"deliveries/{id}/replay":         replay,
-	"deliveries/{id}/dismiss":        dismiss,
+// actions are by pattern, with the API's operation whose rule they have.
+var actions = []struct {
+	pattern, operation string
+	do                 action
+}{
+	{"streams/{name}/load", "start-load", load(run.LoadOptions{})},
+	{"streams/{name}/resend-rejected", "start-load", load(run.LoadOptions{Resend: run.ResendRejected})},
+	{"streams/{name}/resend-all", "start-load", load(run.LoadOptions{Resend: run.ResendAll})},
+	{"streams/{name}/allow-deletes", "start-load", load(run.LoadOptions{AllowDeletes: true})},
+	{"streams/{name}/resend-record", "start-load", resendRecord},
+	{"streams/{name}/pause", "change-stream", change(run.StreamChange{IsPaused: new(true)}, "paused")},
+	{"streams/{name}/resume", "change-stream", change(run.StreamChange{IsPaused: new(false)}, "resumed")},
+	{"streams/{name}/reset", "change-stream", change(run.StreamChange{IsCircuitBroken: new(false)}, "reset")},
+	{"datasets/{name}/run", "start-extract", extract(run.ExtractOptions{})},
+	{"datasets/{name}/run-full", "start-extract", extract(run.ExtractOptions{Full: true})},
+	{"datasets/{name}/allow-deletes", "start-extract", extract(run.ExtractOptions{Full: true, AllowDeletes: true})},
+	{"runs/{kind}/{id}/cancel", "cancel-load", cancel},
+	{"deliveries/{id}/replay", "replay-delivery", replay},
+	{"deliveries/{id}/dismiss", "dismiss-delivery", dismiss},
+	{"providers/{id}/run", "start-extracts", runProvider},
+	{"providers/{id}/pause", "change-provider", pauseProvider(true, "provider-paused")},
+	{"providers/{id}/resume", "change-provider", pauseProvider(false, "provider-resumed")},
+	{"providers/{id}/reset", "reset-streams", resetProvider},
+	{"providers/{id}/erase", "erase-provider", eraseProvider},
+	{"reset", "reset-streams", resetDestination},
 }
 
 // act does an action once, however often its button is pressed: the page that
 // has the button and the button's address are the action's identity.
-func (c *console) act(do action) http.Handler {
-	return c.signedIn(func(w http.ResponseWriter, r *http.Request, v visitor) {
-		once := func(ctx context.Context) (string, error) { return do(ctx, v.desk, r) }
-		var next string
-		var err error
-		if page := r.PostFormValue("page_id"); page == "" {
-			next, err = once(r.Context())
-		} else {
-			next, err = v.desk.Once(r.Context(), v.sum("action", page, r.URL.RequestURI()), once)
-		}
+func (c *console) act(do action) handler {
+	return func(w http.ResponseWriter, r *http.Request, v visitor) {
+		next, err := v.once(r, func(ctx context.Context) (string, error) { return do(ctx, v.desk, r) })
 		if err != nil {
 			c.fail(w, r, v.token, err)
 			return
 		}
 		http.Redirect(w, r, next, http.StatusSeeOther)
-	})
+	}
+}
+
+func (v visitor) once(r *http.Request, do func(context.Context) (string, error)) (string, error) {
+	page := r.PostFormValue("page_id")
+	if page == "" {
+		return do(r.Context())
+	}
+	return v.desk.Once(r.Context(), v.sum("action", v.token, page, r.URL.RequestURI()), do)
 }
 
 // Notices say what an action did, in words that stay true. A URL carries only
@@ -59,6 +70,15 @@ var (
 		"reset":     "The breaker was reset.",
 		"replayed":  "The delivery was replayed.",
 		"dismissed": "The delivery was dismissed.",
+
+		"provider-run":     "Each of the provider's datasets was queued.",
+		"provider-paused":  "The provider was paused. Nothing of it is read or sent meanwhile.",
+		"provider-resumed": "The provider was resumed.",
+		"reset-all":        "The breakers were reset.",
+		"erased":           "The provider was erased.",
+		"erasing":          "The provider is gone, and what was stored of it is being erased in the background.",
+		"revoked":          "The key was revoked.",
+		"key-made":         "The key was made before, and its token is not shown again. If you missed it, revoke the key and make another.",
 	}
 	// runNotices go on with how the run stands now.
 	runNotices = map[string]struct {
@@ -144,6 +164,7 @@ var buttons = []struct {
 }{
 	{regexp.MustCompile("run `waybill reset \\S+`"), "press Reset breaker"},
 	{regexp.MustCompile("run `waybill resume \\S+`"), "press Resume on its page"},
+	{regexp.MustCompile("run `waybill resume --provider \\S+`"), "press Resume on its page"},
 	{regexp.MustCompile("run `waybill run \\S+`"), "run the dataset from its page"},
 	{regexp.MustCompile("run `waybill load \\S+`"), "press Load now"},
 	{regexp.MustCompile("run `waybill (load|extract) \\S+ --allow-deletes`"), "press Allow the deletes"},

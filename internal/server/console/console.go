@@ -3,12 +3,14 @@
 package console
 
 import (
-	"html/template"
 	"net/http"
 	"net/url"
+	"strings"
+	"sync"
 
 	"github.com/jonboulle/clockwork"
 
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/server/desk"
 )
@@ -26,51 +28,84 @@ const (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// console shows what its API serves, and takes the same key.
+// console shows what its API serves, and takes the same keys.
 type console struct {
-	api       *api.API
-	clock     clockwork.Clock
-	templates map[string]*template.Template
+	api   *api.API
+	clock clockwork.Clock
+	// templates has those of each audience that has been seen.
+	templates sync.Map
+	mux       *http.ServeMux
+	routes    []access.Route
 }
 
-// Mount adds the console to an API's routes.
-func Mount(a *api.API, clock clockwork.Clock) {
-	c := &console{api: a, clock: clock}
-	c.templates = c.parseTemplates()
+// Mount adds the console to an API's routes, and returns its own with their rules.
+func Mount(a *api.API, clock clockwork.Clock) []access.Route {
+	c := &console{api: a, clock: clock, mux: http.NewServeMux()}
+	c.route()
 	a.Handle("GET /{$}", http.RedirectHandler(Root, http.StatusSeeOther))
-	a.Handle(Root, c.guard(c.routes()))
+	a.Handle(Root, c.guard(c.mux))
+	return c.routes
 }
 
-func (c *console) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /console/assets/{file}", serveAsset)
-	mux.HandleFunc("GET /console/sign-in", c.signInPage)
-	mux.HandleFunc("POST /console/sign-in", c.signIn)
-	mux.HandleFunc("POST /console/sign-out", c.signOut)
+// route gives each page and button the rule of the API's operation that reads or
+// does the same, so that the console is no second way to anything.
+func (c *console) route() {
+	c.public("GET", "assets/{file}", serveAsset)
+	c.public("GET", "sign-in", c.signInPage)
+	c.public("POST", "sign-in", c.signIn)
+	c.public("POST", "sign-out", c.signOut)
 
-	for pattern, build := range map[string]builder{
-		"{$}":                       c.overview,
-		"streams/{name}":            c.stream,
-		"streams/{name}/resend-all": c.confirmResend,
-		"datasets":                  c.datasets,
-		"datasets/{name}":           c.dataset,
-		"runs/{kind}/{id}":          c.run,
-		"runs":                      c.runs,
-		"errors":                    c.faults,
-		"records":                   c.records,
-		"events":                    c.events,
-		"events/{id}":               c.event,
-		"deliveries":                c.deliveries,
-		"deliveries/{id}":           c.delivery,
+	for _, p := range []struct {
+		pattern, operation string
+		build              builder
+	}{
+		{"{$}", "get-status", c.overview},
+		{"providers", "list-providers", c.providers},
+		{"providers/{id}", "get-provider", c.provider},
+		{"providers/{id}/erase", "erase-provider", c.confirmErase},
+		{"streams/{name}", "get-stream", c.stream},
+		{"streams/{name}/resend-all", "start-load", c.confirmResend},
+		{"datasets", "list-datasets", c.datasets},
+		{"datasets/{name}", "get-dataset", c.dataset},
+		{"runs/{kind}/{id}", "get-load", c.run},
+		{"runs", "list-runs", c.runs},
+		{"errors", "list-errors", c.faults},
+		{"records", "list-records", c.records},
+		{"events", "list-events", c.events},
+		{"events/{id}", "get-event", c.event},
+		{"deliveries", "list-deliveries", c.deliveries},
+		{"deliveries/{id}", "get-delivery", c.delivery},
+		{"keys", "list-keys", c.keys},
+		{"keys/{id}", "revoke-key", c.confirmRevoke},
+		{"log", "list-logs", c.log},
 	} {
-		mux.Handle("GET "+Root+pattern, c.show(build))
+		c.handle("GET", p.pattern, p.operation, c.show(p.build))
 	}
-	mux.Handle("GET "+Root+"errors.csv", c.signedIn(c.downloadFaults))
-	for pattern, do := range actions {
-		mux.Handle("POST "+Root+pattern, c.act(do))
+	c.handle("GET", "errors.csv", "download-errors", c.downloadFaults)
+	c.handle("POST", "keys/create", "create-key", c.createKey)
+	c.handle("POST", "keys/{id}/revoke", "revoke-key", c.act(c.revokeKey))
+	for _, a := range actions {
+		c.handle("POST", a.pattern, a.operation, c.act(a.do))
 	}
-	mux.Handle(Root, c.show(func(*http.Request, desk.Desk) (page, error) { return page{}, notFound("there is no such page") }))
-	return mux
+	noPage := c.show(func(*http.Request, desk.Desk) (page, error) { return page{}, notFound("there is no such page") })
+	c.mux.Handle(Root, c.signedIn(access.NewRoute(Root, c.api.RuleOf("get-status")), noPage))
+}
+
+func (c *console) public(method, pattern string, handle http.HandlerFunc) {
+	route := access.NewRoute(method+" "+Root+pattern, access.Public)
+	c.routes = append(c.routes, route)
+	c.mux.Handle(route.Pattern, handle)
+}
+
+func (c *console) handle(method, pattern, operation string, next handler) {
+	rule := c.api.RuleOf(operation)
+	if strings.HasPrefix(pattern, "runs/") {
+		rule = rule.CheckedByHandler() // It takes two wildcards to name a run, and the desk holds it to its provider.
+	}
+	route := access.NewRoute(method+" "+Root+pattern, rule)
+	route.Operation = operation
+	c.routes = append(c.routes, route)
+	c.mux.Handle(route.Pattern, c.signedIn(route, next))
 }
 
 // guard sets the headers of every answer, and refuses other sites' forms.

@@ -23,7 +23,7 @@ func (c *console) funcs() template.FuncMap {
 		"asset": assetLink, "link": link, "streamLink": streamLink, "datasetLink": datasetLink, "runLink": runLink, "recordLink": recordLink,
 		"count": count, "plural": plural, "capital": capital, "words": words, "excerpt": run.Excerpt, "join": strings.Join,
 		"tone": tone, "answer": answer, "fields": fields, "preview": preview,
-		"sections": func() []string { return sections }, "sectionLink": sectionLink, "buttons": withButtons, "counted": counted, "moved": moved,
+		"providerLink": providerLink, "hasProviders": c.hasProviders, "buttons": withButtons, "counted": counted, "moved": moved,
 		"ticks": func(text string) []string { return strings.Split(text, "`") },
 		"odd":   func(i int) bool { return i%2 == 1 },
 		"stamp": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
@@ -33,11 +32,7 @@ func withQuery(path string, query url.Values, pairs []string) string {
 	return path + "?" + query.Encode()
 }
 
-// sections are the entries of the menu.
-var sections = []string{"overview", "datasets", "runs", "errors", "records", "events", "deliveries"}
-
-func sectionLink(section string) string { return Root + strings.TrimPrefix(section, "overview") }
-
+func providerLink(id string) string  { return Root + "providers/" + url.PathEscape(id) }
 func streamLink(name string) string  { return Root + "streams/" + url.PathEscape(name) }
 func datasetLink(name string) string { return Root + "datasets/" + url.PathEscape(name) }
 

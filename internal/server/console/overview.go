@@ -85,6 +85,7 @@ type overviewView struct {
 	// Orphans are datasets in trouble that have no stream to show it.
 	Orphans               []datasetRow
 	MoreOrphans           int64
+	Outages               []outage
 	Chart                 chart
 	Query, Show, Provider string
 	Streams               []streamRow
@@ -98,6 +99,9 @@ func (c *console) overview(r *http.Request, d desk.Desk) (page, error) {
 	}
 	streams := streamRows(found)
 	v := overviewView{Total: int64(len(streams)), NoRuns: true, Query: r.FormValue("q"), Show: r.FormValue("show"), Provider: r.FormValue("provider")}
+	if d.HasProviders() {
+		v.Outages = outages(streams)
+	}
 	shownIn := map[string]bool{}
 	for _, s := range streams {
 		if s.IsEnabled {

@@ -13,9 +13,11 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/desk"
 )
 
@@ -38,6 +40,8 @@ type page struct {
 	Notice string
 	// Provider is the one that lists are narrowed to, and Everyone leads back to all.
 	Provider, Everyone string
+	Reader             access.Principal
+	Menu               []entry
 	View               any
 }
 
@@ -49,8 +53,24 @@ func pace(busy bool) time.Duration {
 	return 3 * time.Second
 }
 
-func (c *console) parseTemplates() map[string]*template.Template {
-	shared := template.Must(template.New("layout.html").Funcs(c.funcs()).ParseFS(files, "templates/*.html"))
+// templatesFor returns the templates whose `may` answers for a principal, so that
+// a page offers only what its reader can do.
+func (c *console) templatesFor(p access.Principal) map[string]*template.Template {
+	type audience struct {
+		role     run.Role
+		operator bool
+	}
+	parse, _ := c.templates.LoadOrStore(audience{p.Role, p.IsOperator()}, sync.OnceValue(func() map[string]*template.Template {
+		return c.parseTemplates(template.FuncMap{
+			"may":      func(operation string) bool { return c.api.RuleOf(operation).Admits(p) },
+			"operator": p.IsOperator,
+		})
+	}))
+	return parse.(func() map[string]*template.Template)()
+}
+
+func (c *console) parseTemplates(forReader template.FuncMap) map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(c.funcs()).Funcs(forReader).ParseFS(files, "templates/*.html"))
 	pages, _ := fs.Glob(files, "templates/pages/*.html") // The pattern is valid.
 	parsed := map[string]*template.Template{}
 	for _, file := range pages {
@@ -74,22 +94,28 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 type builder func(*http.Request, desk.Desk) (page, error)
 
 // show serves a page to those who are signed in.
-func (c *console) show(build builder) http.Handler {
-	return c.signedIn(func(w http.ResponseWriter, r *http.Request, v visitor) {
+func (c *console) show(build builder) handler {
+	return func(w http.ResponseWriter, r *http.Request, v visitor) {
 		p, err := build(r, v.desk)
 		if err != nil {
 			c.fail(w, r, v.token, err)
 			return
 		}
-		p.Token, p.Notice, p.Provider, p.Everyone = v.token, notice(r, v.desk), r.FormValue("provider"), relink(r, "provider", "", "page", "", "before", "", "after", "")
-		c.render(w, http.StatusOK, p)
-	})
+		p.Token, p.Notice, p.Everyone = v.token, notice(r, v.desk), relink(r, "provider", "", "page", "", "before", "", "after", "")
+		if access.From(r.Context()).IsOperator() {
+			p.Provider = r.URL.Query().Get("provider")
+		}
+		c.render(w, r, http.StatusOK, p)
+	}
 }
 
-func (c *console) render(w http.ResponseWriter, status int, p page) {
+func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p page) {
 	var body bytes.Buffer
-	p.ID = rand.Text()
-	if err := c.templates[p.Template].Execute(&body, p); err != nil {
+	p.ID, p.Reader = rand.Text(), access.From(r.Context())
+	if p.Token != "" {
+		p.Menu = c.menu(r, p.Provider)
+	}
+	if err := c.templatesFor(p.Reader)[p.Template].Execute(&body, p); err != nil {
 		slog.Error("a console page could not be drawn", "page", p.Template, "error", err)
 		http.Error(w, "Waybill met a bug. The log has the details; please report it.", http.StatusInternalServerError)
 		return
@@ -115,12 +141,18 @@ func isNotFound(err error) bool {
 
 func (c *console) fail(w http.ResponseWriter, r *http.Request, token string, err error) {
 	status, message := http.StatusInternalServerError, c.api.Engine.Config().Redact(err.Error())
-	if isNotFound(err) {
+	switch refusal, _ := errors.AsType[*run.Refusal](err); {
+	case isNotFound(err):
 		status = http.StatusNotFound
-	} else if isRefusal(err) {
+	case refusal != nil && refusal.Code == run.CodeForbidden:
+		status = http.StatusForbidden
+	case refusal != nil:
 		status = http.StatusConflict
-	} else if r.Context().Err() == nil {
+	case r.Context().Err() == nil:
 		slog.Error("a console request failed", "route", r.Pattern, "error", message)
+	}
+	if status == http.StatusInternalServerError && !access.From(r.Context()).IsOperator() {
+		message = desk.OperatorsFault
 	}
 	c.refuse(w, r, token, status, message)
 }
@@ -133,11 +165,14 @@ func (c *console) refuse(w http.ResponseWriter, r *http.Request, token string, s
 	case http.StatusInternalServerError:
 		title = "Something went wrong"
 	}
+	if status == http.StatusForbidden && r.Method == http.MethodGet {
+		title = "Not for this key"
+	}
 	back := Root
 	if r.Method == http.MethodPost {
 		back = pageOf(r)
 	}
-	c.render(w, status, page{Template: "problem", Title: title, Token: token, View: struct{ Message, Back string }{message, back}})
+	c.render(w, r, status, page{Template: "problem", Title: title, Token: token, View: struct{ Message, Back string }{message, back}})
 }
 
 // pageOf returns the page that an action belongs to: its path is that page's, and a verb.

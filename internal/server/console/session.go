@@ -18,8 +18,9 @@ import (
 
 const sessionLife = 12 * time.Hour
 
-// signer makes and checks sessions. A session is "expiry.nonce.signature" and
-// is stored nowhere, so any node with the same state and API key accepts it.
+// signer makes and checks sessions. A session is "expiry.nonce.signature", with
+// ".ID" after it if a stored key began it. It is stored nowhere, so any node with
+// the same state accepts it for as long as that key is in force.
 type signer struct {
 	key    []byte
 	apiKey string
@@ -40,15 +41,20 @@ func (s signer) sum(parts ...string) string {
 // cookies among its ports.
 func (s signer) cookieName() string { return "waybill_" + s.sum("cookie")[:8] }
 
-func (s signer) session(expiry, nonce string) string {
-	return expiry + "." + nonce + "." + s.sum("session", expiry, nonce, s.apiKey)
+// session takes no key for the server's own, and ends when that one changes.
+func (s signer) session(expiry, nonce, key string) string {
+	if key == "" {
+		return expiry + "." + nonce + "." + s.sum("session", expiry, nonce, s.apiKey)
+	}
+	return expiry + "." + nonce + "." + s.sum("key session", expiry, nonce, key) + "." + key
 }
 
-func (s signer) accepts(session string, now time.Time) bool {
-	expiry, rest, _ := strings.Cut(session, ".")
-	nonce, _, _ := strings.Cut(rest, ".")
+// accepts returns the ID of the stored key that began a session, if one did.
+func (s signer) accepts(session string, now time.Time) (key string, ok bool) {
+	parts := append(strings.SplitN(session, ".", 4), "", "", "")
+	expiry, nonce, key := parts[0], parts[1], parts[3]
 	seconds, err := strconv.ParseInt(expiry, 10, 64)
-	return err == nil && now.Unix() < seconds && hmac.Equal([]byte(session), []byte(s.session(expiry, nonce)))
+	return key, err == nil && now.Unix() < seconds && hmac.Equal([]byte(session), []byte(s.session(expiry, nonce, key)))
 }
 
 func (s signer) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
@@ -69,16 +75,37 @@ type visitor struct {
 	desk desk.Desk
 }
 
-// signedIn sends strangers to sign in, and checks the token of a POST.
-func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor)) http.Handler {
+// A handler serves a visitor whom its route's rule admits.
+type handler func(http.ResponseWriter, *http.Request, visitor)
+
+// holder returns whose a request's session is, which may be a stranger's.
+func (c *console) holder(r *http.Request, s signer) (p access.Principal, session string, err error) {
+	if cookies := r.CookiesNamed(s.cookieName()); len(cookies) > 0 {
+		session = cookies[0].Value
+	}
+	switch key, ok := s.accepts(session, c.clock.Now()); {
+	case ok && key == "":
+		p = access.ServerKey
+	case ok:
+		p, err = c.api.Access.ByID(r.Context(), key)
+	}
+	return p, session, err
+}
+
+// signedIn sends strangers to sign in, and checks the route's rule and the token of a POST.
+func (c *console) signedIn(route access.Route, next handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s, err := c.signer()
 		if err != nil {
 			c.fail(w, r, "", err)
 			return
 		}
-		cookie, err := r.Cookie(s.cookieName())
-		if err != nil || !s.accepts(cookie.Value, c.clock.Now()) {
+		p, session, err := c.holder(r, s)
+		if err != nil {
+			c.fail(w, r, "", err)
+			return
+		}
+		if !p.Known() {
 			signIn := Root + "sign-in"
 			if r.Method == http.MethodPost {
 				signIn = link(signIn, "next", pageOf(r), "dropped", "1")
@@ -88,8 +115,12 @@ func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor
 			http.Redirect(w, r, signIn, http.StatusSeeOther)
 			return
 		}
-		r = r.WithContext(access.With(r.Context(), access.ServerKey))
-		v := visitor{s, s.sum("form", cookie.Value), c.api.Desk(r.Context()).For(strings.TrimSpace(r.URL.Query().Get("provider")))}
+		r = r.WithContext(access.With(r.Context(), p))
+		v := visitor{s, s.sum("form", session), c.api.Desk(r.Context()).For(strings.TrimSpace(r.URL.Query().Get("provider")))}
+		if err := c.api.Check(route, r); err != nil {
+			c.fail(w, r, v.token, err)
+			return
+		}
 		if r.Method == http.MethodPost && !hmac.Equal([]byte(r.PostFormValue("token")), []byte(v.token)) {
 			c.refuse(w, r, v.token, http.StatusForbidden, "nothing was done, because this page is from another session; go back and try again")
 			return
@@ -101,12 +132,14 @@ func (c *console) signedIn(next func(http.ResponseWriter, *http.Request, visitor
 type signInView struct {
 	Next    string
 	Refused bool
+	// TooLow is true if the key is one, and may read nothing here.
+	TooLow bool
 	// Dropped is true if a button was pressed after the session had ended.
 	Dropped bool
 }
 
 func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
-	c.render(w, http.StatusOK, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: ownPage(r.FormValue("next")), Dropped: r.FormValue("dropped") != ""}})
+	c.render(w, r, http.StatusOK, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: ownPage(r.FormValue("next")), Dropped: r.FormValue("dropped") != ""}})
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
@@ -118,12 +151,24 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	next, key := ownPage(r.PostFormValue("next")), r.PostFormValue("key")
-	if !hmac.Equal([]byte(key), []byte(s.apiKey)) && !hmac.Equal([]byte(strings.TrimSpace(key)), []byte(s.apiKey)) {
-		c.render(w, http.StatusForbidden, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: next, Refused: true}})
+	p, err := c.api.Access.ByToken(r.Context(), key)
+	if err == nil && !p.Known() {
+		p, err = c.api.Access.ByToken(r.Context(), strings.TrimSpace(key))
+	}
+	if err != nil {
+		c.fail(w, r, "", err)
 		return
 	}
+	if !c.api.RuleOf("get-status").Admits(p) {
+		c.render(w, r, http.StatusForbidden, page{Template: "sign-in", Title: "Sign in", View: signInView{Next: next, Refused: true, TooLow: p.Known()}})
+		return
+	}
+	stored := p.ID
+	if p == access.ServerKey {
+		stored = ""
+	}
 	expiry := strconv.FormatInt(c.clock.Now().Add(sessionLife).Unix(), 10)
-	s.setCookie(w, r, s.session(expiry, rand.Text()), int(sessionLife.Seconds()))
+	s.setCookie(w, r, s.session(expiry, rand.Text(), stored), int(sessionLife.Seconds()))
 	http.Redirect(w, r, next, http.StatusSeeOther)
 }
 

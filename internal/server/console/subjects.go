@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/desk"
 )
 
@@ -38,7 +39,7 @@ func (c *console) stream(r *http.Request, d desk.Desk) (p page, err error) {
 	if v.history, err = historyOf(r, d, run.Load, v.ID, v.Rejected+v.Failing+v.Dataset.FailedRows); err != nil {
 		return p, err
 	}
-	if stream := d.StreamSetup(v.ID); stream != nil {
+	if stream := d.StreamSetup(v.ID); stream != nil && access.From(r.Context()).IsOperator() {
 		v.DestinationType, v.Target = string(stream.To.Type), stream.To.Target()
 	}
 	v.Chart, err = c.chart(r, d, v.ID)
@@ -69,7 +70,7 @@ func (c *console) dataset(r *http.Request, d desk.Desk) (p page, err error) {
 		return p, err
 	}
 	v := datasetView{datasetRow: datasetRows(datasets)[0]}
-	if dataset := d.DatasetSetup(name); dataset != nil {
+	if dataset := d.DatasetSetup(name); dataset != nil && (dataset.Posted() || access.From(r.Context()).IsOperator()) {
 		v.Config = dataset.Dataset
 	}
 	// A stream of another dataset may have this one's name.

@@ -8,9 +8,6 @@ import (
 	"github.com/waybill/waybill/internal/store/control"
 )
 
-// OperatorsFault is all that a provider is told of what goes wrong on the operator's side.
-const OperatorsFault = "something went wrong on the operator's side"
-
 // Own refuses a thing that is not at this desk, in the same words whether it is
 // another's or nobody's.
 func (d Desk) Own(ctx context.Context, thing access.Thing, id string) (err error) {

@@ -15,7 +15,8 @@ func (d Desk) Extract(ctx context.Context, datasets []string, options run.Extrac
 	if err := d.ownAll(run.Extract, datasets); err != nil {
 		return nil, err
 	}
-	return d.engine.Extract(ctx, datasets, options)
+	queued, err := d.engine.Extract(ctx, datasets, options)
+	return each(queued, d.showRun), d.refusal(run.Extract, "", err)
 }
 
 // Load queues a load.
@@ -23,7 +24,8 @@ func (d Desk) Load(ctx context.Context, stream string, options run.LoadOptions) 
 	if err := d.own(run.Load, stream); err != nil {
 		return run.Run{}, err
 	}
-	return d.engine.Load(ctx, stream, options)
+	queued, err := d.engine.Load(ctx, stream, options)
+	return d.showRun(queued), d.refusal(run.Load, stream, err)
 }
 
 // ChangeStream resets a stream's breaker, or pauses or resumes it.
@@ -31,7 +33,7 @@ func (d Desk) ChangeStream(ctx context.Context, stream string, change run.Stream
 	if err := d.own(run.Load, stream); err != nil {
 		return err
 	}
-	return d.engine.ChangeStream(ctx, stream, change)
+	return d.withoutHint(d.engine.ChangeStream(ctx, stream, change))
 }
 
 // Cancel ends a queued run, and asks a running one to stop.
@@ -39,7 +41,8 @@ func (d Desk) Cancel(ctx context.Context, ref run.Ref) (run.Run, error) {
 	if _, err := d.Run(ctx, ref, 0); err != nil {
 		return run.Run{}, err
 	}
-	return d.engine.Cancel(ctx, ref)
+	cancelled, err := d.engine.Cancel(ctx, ref)
+	return d.showRun(cancelled), err
 }
 
 // Replay starts a delivery's schedule again.
@@ -55,7 +58,7 @@ func (d Desk) Dismiss(ctx context.Context, id string) (dismissed control.Deliver
 	err = d.control.Update(ctx, func(tx *control.Tx) error {
 		delivery := tx.Delivery(id)
 		switch {
-		case delivery == nil || !d.has(delivery.ProviderID):
+		case delivery == nil || d.veiled() || !d.has(delivery.ProviderID):
 			return notFound("delivery", id)
 		case delivery.Status != control.Dead && delivery.Status != control.Dismissed:
 			return &run.Refusal{Code: run.CodeNotDead, Message: fmt.Sprintf("the delivery is %s, and only a dead one can be dismissed", delivery.Status)}

@@ -5,8 +5,11 @@ package desk
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/providers"
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/engine/standing"
@@ -60,66 +63,39 @@ func notFound(what, id string) error {
 	return &run.Refusal{Code: run.CodeNotFound, Message: fmt.Sprintf("there is no %s %q", what, id)}
 }
 
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*run.Refusal](err)
+	return refused
+}
+
+// A link has the streams of its product, and the datasets and sources that feed
+// those, or that were made by API and feed nothing yet.
+
+func (d Desk) hasStream(s *setup.Stream) bool {
+	if s == nil || !d.has(s.Of.Provider()) {
+		return false
+	}
+	product, _ := config.SplitObject(s.Object)
+	return d.scope.Product == "" || d.scope.Product == product
+}
+
+func (d Desk) hasDataset(s *setup.Dataset) bool {
+	return s != nil && d.has(s.Provider()) && (d.scope.Product == "" || s.Posted() && len(s.Streams) == 0 || slices.ContainsFunc(s.Streams, d.hasStream))
+}
+
+func (d Desk) hasSource(s *setup.Source) bool {
+	return s != nil && d.has(s.ProviderID) && (d.scope.Product == "" || s.Posted() && len(s.Datasets) == 0 || slices.ContainsFunc(s.Datasets, d.hasDataset))
+}
+
 // own refuses the name of a dataset or stream that is not at this desk.
 func (d Desk) own(kind run.Kind, name string) error {
-	s := d.reader.Setup()
-	switch dataset := s.DatasetOf(kind, name); {
-	case dataset != nil && d.has(dataset.Provider()):
+	switch {
+	case kind == run.Extract && d.DatasetSetup(name) != nil, kind == run.Load && d.StreamSetup(name) != nil:
 		return nil
 	case d.provider == "":
-		return s.Unknown(kind.Noun(), name)
+		return d.reader.Setup().Unknown(kind.Noun(), name)
 	}
 	return notFound(kind.Noun(), name) // A hint could name another's.
-}
-
-// SourceNames, like DatasetNames and StreamNames, is sorted and not to be changed.
-func (d Desk) SourceNames() []string  { return d.reader.Setup().Sources(d.provider) }
-func (d Desk) DatasetNames() []string { return d.reader.Setup().Datasets(d.provider) }
-func (d Desk) StreamNames() []string  { return d.reader.Setup().Streams(d.provider) }
-
-// SourceSetup returns how a source is set up, or nil if there is none.
-func (d Desk) SourceSetup(name string) *setup.Source {
-	if source := d.reader.Setup().Source(name); source != nil && d.has(source.ProviderID) {
-		return source
-	}
-	return nil
-}
-
-// DatasetSetup is SourceSetup for a dataset.
-func (d Desk) DatasetSetup(name string) *setup.Dataset {
-	if dataset := d.reader.Setup().Dataset(name); dataset != nil && d.has(dataset.Provider()) {
-		return dataset
-	}
-	return nil
-}
-
-// StreamSetup is SourceSetup for a stream.
-func (d Desk) StreamSetup(name string) *setup.Stream {
-	if stream := d.reader.Setup().Stream(name); stream != nil && d.has(stream.Of.Provider()) {
-		return stream
-	}
-	return nil
-}
-
-// Survey returns how the named datasets and streams stand, or all.
-func (d Desk) Survey(ctx context.Context, names ...string) (standing.Survey, error) {
-	return d.reader.Survey(ctx, standing.Filter{Provider: d.provider, Names: names})
-}
-
-// Datasets returns how the named datasets stand.
-func (d Desk) Datasets(ctx context.Context, names ...string) ([]run.Dataset, error) {
-	if err := d.ownAll(run.Extract, names); err != nil {
-		return nil, err
-	}
-	return d.reader.Datasets(ctx, names...)
-}
-
-// Streams returns how the named streams stand.
-func (d Desk) Streams(ctx context.Context, names ...string) ([]run.Stream, error) {
-	if err := d.ownAll(run.Load, names); err != nil {
-		return nil, err
-	}
-	return d.reader.Streams(ctx, names...)
 }
 
 func (d Desk) ownAll(kind run.Kind, names []string) error {
@@ -131,33 +107,128 @@ func (d Desk) ownAll(kind run.Kind, names []string) error {
 	return nil
 }
 
-// Records lists a stream's records after an ID, and reports whether there are more.
-func (d Desk) Records(ctx context.Context, stream string, status run.RecordStatus, after string, limit int) ([]run.Record, bool, error) {
-	if err := d.own(run.Load, stream); err != nil {
-		return nil, false, err
+// ownNames is ownAll for names of either kind. The operator's are left to the
+// reader, which gives hints.
+func (d Desk) ownNames(names []string) error {
+	for _, name := range names {
+		if d.veiled() && d.DatasetSetup(name) == nil && d.StreamSetup(name) == nil {
+			return notFound("dataset or stream", name)
+		}
 	}
-	return d.reader.Records(ctx, stream, status, after, limit)
+	return nil
 }
 
-// Explain returns one record's way from source to answer.
-func (d Desk) Explain(ctx context.Context, stream, id string) (run.Record, error) {
-	if err := d.own(run.Load, stream); err != nil {
-		return run.Record{}, err
-	}
-	return d.reader.Explain(ctx, stream, id)
+// SourceNames, like DatasetNames and StreamNames, is sorted and not to be changed.
+func (d Desk) SourceNames() []string {
+	return ofProduct(d, d.reader.Setup().Sources(d.provider), d.SourceSetup)
 }
 
-// Find looks for an ID in the streams after the one named.
-func (d Desk) Find(ctx context.Context, id, after string, limit int) (found []standing.Trace, next string, err error) {
-	return d.reader.Find(ctx, d.provider, id, after, limit)
+func (d Desk) DatasetNames() []string {
+	return ofProduct(d, d.reader.Setup().Datasets(d.provider), d.DatasetSetup)
 }
 
-// Plan reads a stream's source and says what a run would send.
-func (d Desk) Plan(ctx context.Context, stream string, options run.ExtractOptions) (run.Plan, error) {
-	if err := d.own(run.Load, stream); err != nil {
-		return run.Plan{}, err
+func (d Desk) StreamNames() []string {
+	return ofProduct(d, d.reader.Setup().Streams(d.provider), d.StreamSetup)
+}
+
+func ofProduct[T any](d Desk, names []string, find func(string) *T) []string {
+	if d.scope.Product == "" {
+		return names
 	}
-	return d.reader.Plan(ctx, stream, options)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return find(name) == nil })
+}
+
+// SourceSetup returns how a source is set up, or nil if there is none. It has
+// what is the operator's too, so it is not to be shown as it is.
+func (d Desk) SourceSetup(name string) *setup.Source {
+	if source := d.reader.Setup().Source(name); d.hasSource(source) {
+		return source
+	}
+	return nil
+}
+
+// DatasetSetup is SourceSetup for a dataset.
+func (d Desk) DatasetSetup(name string) *setup.Dataset {
+	if dataset := d.reader.Setup().Dataset(name); d.hasDataset(dataset) {
+		return dataset
+	}
+	return nil
+}
+
+// StreamSetup is SourceSetup for a stream.
+func (d Desk) StreamSetup(name string) *setup.Stream {
+	if stream := d.reader.Setup().Stream(name); d.hasStream(stream) {
+		return stream
+	}
+	return nil
+}
+
+// Source returns a source as it may be shown.
+func (d Desk) Source(name string) (run.Source, error) {
+	in := d.reader.Setup()
+	s := in.Source(name)
+	if !d.hasSource(s) {
+		return run.Source{}, notFound("source", name)
+	}
+	shown := run.Source{
+		ID: s.Name, Vendor: string(s.Vendor), ProviderID: s.ProviderID,
+		Defined: run.Defined{InConfig: !s.Posted(), Definition: providers.Shown(in, config.SourceKind, name), Problem: s.Problem},
+	}
+	// Where uploads are kept, and what YAML's sources read, is the operator's business.
+	if s.Vendor != config.Upload && (s.Posted() || !d.veiled()) {
+		shown.Address = s.Config.Redact(config.Address(s.URL))
+	}
+	if d.veiled() {
+		shown.Problem = d.veilOf("", "").error(run.Extract, s.Problem)
+	}
+	return shown, nil
+}
+
+// Sources returns those of the named ones that there are.
+func (d Desk) Sources(names []string) []run.Source {
+	sources := []run.Source{}
+	for _, name := range names {
+		if source, err := d.Source(name); err == nil {
+			sources = append(sources, source)
+		}
+	}
+	return sources
+}
+
+// Survey returns how the named datasets and streams stand, or all.
+func (d Desk) Survey(ctx context.Context, names ...string) (standing.Survey, error) {
+	if err := d.ownNames(names); err != nil {
+		return standing.Survey{}, err
+	}
+	found, err := d.reader.Survey(ctx, standing.Filter{Provider: d.provider, Names: names})
+	return d.showSurvey(found), err
+}
+
+// Datasets returns how the named datasets stand.
+func (d Desk) Datasets(ctx context.Context, names ...string) ([]run.Dataset, error) {
+	if err := d.ownAll(run.Extract, names); err != nil {
+		return nil, err
+	}
+	datasets, err := d.reader.Datasets(ctx, names...)
+	return each(datasets, d.showDataset), d.withoutHint(err)
+}
+
+// Streams returns how the named streams stand.
+func (d Desk) Streams(ctx context.Context, names ...string) ([]run.Stream, error) {
+	if err := d.ownAll(run.Load, names); err != nil {
+		return nil, err
+	}
+	streams, err := d.reader.Streams(ctx, names...)
+	return each(streams, d.showStream), d.withoutHint(err)
+}
+
+// withoutHint is for a name that was deleted just after it was checked: the
+// engine then suggests others, which may be anybody's.
+func (d Desk) withoutHint(err error) error {
+	if refusal, ok := errors.AsType[*run.Refusal](err); ok && d.veiled() && refusal.Code == run.CodeNotFound {
+		return run.Refuse(run.CodeNotFound, "it has just been deleted")
+	}
+	return err
 }
 
 // TestSource tries each dataset of a source.
@@ -165,10 +236,16 @@ func (d Desk) TestSource(ctx context.Context, source string) ([]run.DatasetTest,
 	if d.provider != "" && d.SourceSetup(source) == nil {
 		return nil, notFound("source", source)
 	}
-	return d.reader.TestSource(ctx, source)
-}
-
-// Faults yields the failures that stand, or those met in a period.
-func (d Desk) Faults(ctx context.Context, names []string, period control.Period, yield func(run.Fault) error) error {
-	return d.reader.Faults(ctx, standing.Filter{Provider: d.provider, Names: names}, period, yield)
+	tests, err := d.engine.TestSource(ctx, source)
+	if !d.veiled() {
+		return tests, err
+	}
+	tests = slices.DeleteFunc(tests, func(test run.DatasetTest) bool { return d.DatasetSetup(test.DatasetID) == nil })
+	return each(tests, func(test run.DatasetTest) run.DatasetTest {
+		v := d.veilOf(test.DatasetID, "")
+		if test.Error, test.Notices = v.error(run.Extract, test.Error), v.notices(run.Extract, test.Notices); !v.posted {
+			test.Columns = nil // The operator may have selected only some.
+		}
+		return test
+	}), d.withoutHint(err)
 }

@@ -3,6 +3,7 @@ package desk
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/waybill/waybill/internal/engine/standing"
@@ -18,15 +19,23 @@ func (d Desk) Runs(ctx context.Context, filter control.RunFilter, page control.P
 	filter.Provider = d.provider
 	for _, name := range filter.Names {
 		_, _, unknown := standing.Filter{Provider: d.provider, Names: []string{name}}.Select(d.reader.Setup())
+		if d.veiled() {
+			unknown = d.ownNames([]string{name})
+		}
 		if unknown == nil {
 			continue
 		}
 		past, _, err := d.reader.Runs(ctx, control.RunFilter{Provider: d.provider, Names: []string{name}}, control.Page{Size: 1})
-		if len(past) == 0 && err == nil {
+		if len(d.showRuns(past)) == 0 && err == nil {
 			return nil, 0, unknown
 		}
 	}
-	return d.reader.Runs(ctx, filter, page)
+	runs, next, err := d.reader.Runs(ctx, filter, page)
+	return d.showRuns(runs), next, err
+}
+
+func (d Desk) showRuns(runs []run.Run) []run.Run {
+	return each(slices.DeleteFunc(runs, func(r run.Run) bool { return !d.hasRun(r.ProviderID, r.DatasetID, r.StreamID) }), d.showRun)
 }
 
 // Run returns a run, having waited up to so long for it to end.
@@ -35,21 +44,28 @@ func (d Desk) Run(ctx context.Context, ref run.Ref, wait time.Duration) (run.Run
 	switch {
 	case err != nil:
 		return r, err
-	case !d.has(r.ProviderID):
+	case !d.hasRun(r.ProviderID, r.DatasetID, r.StreamID):
 		return run.Run{}, notFound(string(ref.Kind), ref.ID)
 	case wait > 0 && !r.Status.Ended():
-		return d.engine.Run(ctx, ref, wait)
+		r, err = d.engine.Run(ctx, ref, wait)
 	}
-	return r, nil
+	return d.showRun(r), err
 }
 
 // Failures returns those that are kept with a run.
 func (d Desk) Failures(ctx context.Context, ref run.Ref) (failures []run.Failure, err error) {
 	err = d.control.View(ctx, func(tx *control.Tx) error {
-		if r := tx.Run(ref.ID); r == nil || r.Kind != ref.Kind || !d.has(r.ProviderID) {
+		r := tx.Run(ref.ID)
+		if r == nil || r.Kind != ref.Kind || !d.hasRun(r.ProviderID, r.DatasetID, r.StreamID) {
 			return notFound(string(ref.Kind), ref.ID)
 		}
-		failures = tx.Failures(ref.ID)
+		if failures = tx.Failures(ref.ID); !d.veiled() {
+			return nil
+		}
+		v := d.veilOf(r.DatasetID, r.StreamID)
+		if failures = each(failures, func(f run.Failure) run.Failure { return v.failure(r.Kind, f) }); v.moved {
+			failures = nil
+		}
 		return nil
 	})
 	return failures, err
@@ -68,20 +84,26 @@ func (d Desk) Events(ctx context.Context, filter control.EventFilter, page contr
 	if err = d.reader.View(ctx, func(tx *control.Tx) { events, more = tx.Events(filter, page) }); more {
 		next = events[len(events)-1].Seq
 	}
-	return events, next, err
+	return each(slices.DeleteFunc(events, func(e *control.Event) bool { return !d.hasEvent(e) }), d.showEvent), next, err
 }
 
 // Event returns one.
 func (d Desk) Event(ctx context.Context, id string) (event *control.Event, err error) {
 	err = d.reader.View(ctx, func(tx *control.Tx) { event = tx.Event(id) })
-	if err == nil && (event == nil || !d.has(event.Data.ProviderID)) {
+	switch {
+	case err != nil:
+		return nil, err
+	case event == nil || !d.hasEvent(event):
 		return nil, notFound("event", id)
 	}
-	return event, err
+	return d.showEvent(event), nil
 }
 
-// Deliveries lists deliveries.
+// Deliveries lists deliveries. They are the operator's: a provider has none.
 func (d Desk) Deliveries(ctx context.Context, filter control.DeliveryFilter, page control.Page) (deliveries []control.Delivery, next int64, err error) {
+	if d.veiled() {
+		return nil, 0, nil
+	}
 	filter.Provider = d.provider
 	err = d.reader.View(ctx, func(tx *control.Tx) {
 		stored, more := tx.Deliveries(filter, page)
@@ -100,7 +122,7 @@ func (d Desk) Delivery(ctx context.Context, id string) (control.Delivery, error)
 	if err := d.reader.View(ctx, func(tx *control.Tx) { stored = tx.Delivery(id) }); err != nil {
 		return control.Delivery{}, err
 	}
-	if stored == nil || !d.has(stored.ProviderID) {
+	if stored == nil || d.veiled() || !d.has(stored.ProviderID) {
 		return control.Delivery{}, notFound("delivery", id)
 	}
 	return stored.Delivery, nil
@@ -108,6 +130,9 @@ func (d Desk) Delivery(ctx context.Context, id string) (control.Delivery, error)
 
 // Undelivered counts the pending and dead deliveries of each alert.
 func (d Desk) Undelivered(ctx context.Context) (counts []control.DeliveryCount, err error) {
+	if d.veiled() {
+		return nil, nil
+	}
 	err = d.reader.View(ctx, func(tx *control.Tx) { counts = tx.Undelivered(d.provider) })
 	return counts, err
 }

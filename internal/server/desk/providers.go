@@ -1,9 +1,11 @@
 package desk
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/waybill/waybill/internal/engine/setup"
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -41,7 +43,19 @@ func (d Desk) Providers(ctx context.Context, ids ...string) ([]run.Provider, err
 			return nil, notFound("provider", id)
 		}
 	}
-	return d.reader.Providers(ctx, ids...)
+	shown, err := d.reader.Providers(ctx, ids...)
+	if err != nil || !d.veiled() {
+		return shown, err
+	}
+	// It is summed again, of what the caller has and is shown.
+	found, err := d.Survey(ctx)
+	return each(shown, func(p run.Provider) run.Provider {
+		own := func(names []string) []string { return append([]string{}, names...) }
+		p.SourceIDs, p.DatasetIDs, p.StreamIDs = own(d.SourceNames()), own(d.DatasetNames()), own(d.StreamNames())
+		p.Verdict, p.StreamsNeedingAttention, p.Backlog, p.Unsent = run.Verdict{}, 0, run.Backlog{}, run.Unsent{}
+		standing.Sum(found, map[string]*run.Provider{p.ID: &p})
+		return p
+	}), err
 }
 
 // ChangeProvider changes a provider's name or products, or pauses or resumes it.
@@ -55,20 +69,39 @@ func (d Desk) ChangeProvider(ctx context.Context, id string, change run.Provider
 // ResetAll clears the breakers of the streams at this desk, or of those of them
 // that go to a destination, and returns the loads that it queued.
 func (d Desk) ResetAll(ctx context.Context, destination string) ([]run.Run, error) {
-	if destination != "" && d.scope.Provider != "" {
-		return nil, errDestinationsClosed
+	if err := cmp.Or(d.MayName(destination), d.Known()); err != nil {
+		return nil, err
 	}
+	loads, err := d.engine.ResetAll(ctx, destination, d.provider)
+	return d.showRuns(loads), err
+}
+
+// MayName refuses a provider that asks about a destination, whether or not there is one.
+func (d Desk) MayName(destination string) error {
+	if destination != "" && d.veiled() {
+		return run.Refuse(run.CodeForbidden, "destinations are closed to a provider's key")
+	}
+	return nil
+}
+
+// RunProvider queues an extract of each of a provider's datasets.
+func (d Desk) RunProvider(ctx context.Context, id string) ([]run.Run, error) {
+	d = d.For(id)
 	if err := d.Known(); err != nil {
 		return nil, err
 	}
-	return d.engine.ResetAll(ctx, destination, d.provider)
+	return d.Extract(ctx, d.DatasetNames(), run.ExtractOptions{})
 }
 
-var errDestinationsClosed = run.Refuse(run.CodeForbidden, "destinations are closed to a provider's key")
+// HasProviders reports whether providers are managed at run time, or could be.
+func (d Desk) HasProviders() bool {
+	s := d.reader.Setup()
+	return len(s.Config.Products) > 0 || s.Revision > 0
+}
 
 // Purge says what an erasure would remove, or does it. It is the operator's alone.
 func (d Desk) Purge(ctx context.Context, request run.PurgeRequest) (run.Purge, error) {
-	if d.scope.Provider != "" {
+	if d.veiled() {
 		return run.Purge{}, run.Refuse(run.CodeForbidden, "only the operator can erase")
 	}
 	return d.engine.Providers().Eraser.Purge(ctx, request)
