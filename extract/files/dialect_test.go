@@ -63,6 +63,7 @@ func TestStrayQuotes(t *testing.T) {
 		{content: strings.ReplaceAll(stray, "\n", "\r\n") + "\r\n4\tx\r\n", want: `id title refused:quote`},
 		{content: "a;id\n\"Open;ann\nDisc 12\";bob\n", want: `a id refused:quote`},
 		{content: "id\ta\tb\n1\t\"x\ty\n2\tx\t5\"\n", want: `id a b refused:quote`},
+		{content: "id\t\"title\n1\tx\n2\t12\"\n", want: "id title\n1\tx\n2\t12 refused:quote"},
 		{content: "id\n\"a\nb\"\n", want: `id refused:quote`},
 		{content: "id\ta\n1\t\"Open\n2\tx\n", want: `id a refused:quote`},
 		{content: "id\ta\n1\t\"Weird\" Al\n", want: `id a 2:failed:quote`},
@@ -70,6 +71,7 @@ func TestStrayQuotes(t *testing.T) {
 		{options: format.Options{Quote: "double"}, content: stray, want: `id title 2:["1" "Open\n2\tplain\n3\tDisc 12"]`},
 
 		// Cells of several lines, which are no rows.
+		{content: "id,\"a\nb\"\n1,x\n", want: "id a\nb 3:[\"1\" \"x\"]"},
 		{content: "id,a\n1,\"12 Main St\nSpringfield,IL\"\n", want: `id a 2:["1" "12 Main St\nSpringfield,IL"]`},
 		{content: "id,a\nann,\"Main St\nSpringfield, IL\"\n", want: `id a 2:["ann" "Main St\nSpringfield, IL"]`},
 		{content: "id,a\n1,\"x\n2,y\"\n3,\"a,b\"\n", want: `id a 2:["1" "x\n2,y"] 4:["3" "a,b"]`},
@@ -120,6 +122,7 @@ func TestDialects(t *testing.T) {
 		{format.Options{}, "d/a.csv", "_file+_line", "Readings\nt,v\n1,5\n1,5\n", `notice:header t v _file _line 3:["1" "5" "d/a.csv" 3] 4:["1" "5" "d/a.csv" 4]`},
 		{format.Options{}, "a.json", "_line", `[{"v":5},3,{}]`, `1:{"_line":1,"v":5} 1:failed: 1:{"_line":3}`},
 		{format.Options{}, "a.jsonl", "_file+_line", "{\"_file\":\"own\"}\n\n{\"A\":1}", `1:{"_file":"own","_line":1} 3:{"A":1,"_file":"a.jsonl","_line":3}`},
+		{format.Options{}, "a.json", "_line", `{"data":[{"v":1}]}`, `1:{"_line":1,"data":[{"v":1}]} notice:records_path`},
 
 		// Partitions.
 		{format.Options{}, "region=eu/p.csv", "id", "id\n1\n", `notice:path_columns hint:path_columns id 2:["1"]`},

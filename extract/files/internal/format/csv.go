@@ -33,13 +33,13 @@ func (r *Reader) readCSV(f File, t *text, k kind, key []string, sink extract.Sin
 		} else if err != nil {
 			return err
 		}
-		if s.start <= h.line {
-			continue
-		}
-		if s.quoteUnsaid && s.quoted && s.malformed == nil && s.spansLines() {
+		if s.quoteUnsaid && s.quoted && s.malformed == nil && s.spansLines() && s.start >= h.line {
 			if err := s.swallowed(h, table.keyPlace); err != nil {
 				return err
 			}
+		}
+		if s.start <= h.line {
+			continue
 		}
 		again, err := table.isHeader(s.start, s.cells)
 		if err != nil {

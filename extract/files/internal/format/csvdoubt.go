@@ -18,8 +18,8 @@ import (
 // have keys of one kind, in a file that shows no sure use of quotes. A tab inside
 // quotes is rare enough to need less.
 func (s *csvScanner) swallowed(h header, keyPlace int) error {
-	// A row that would fail anyway is given no benefit of the doubt.
-	sound, tabbed := len(s.cells) == len(h.cells), s.separator < ' '
+	// A row that would fail anyway is given no benefit of the doubt, nor is a header.
+	sound, tabbed := len(s.cells) == len(h.cells) && s.start > h.line, s.separator < ' '
 	if sound && (h.quoted || !tabbed && h.quotesBelow()) {
 		return nil
 	}

@@ -61,6 +61,10 @@ func readJSON(name string, t *text, recordsPath string, expectLines bool, key []
 	if r.rows == 0 {
 		return mayBeEnvelope(err)
 	}
+	// Under a key of _file and _line, an envelope is a valid row.
+	if o, ok := sink.(*origin); ok && o.keyed && len(key) == 0 && r.rows == 1 && bytes.Contains(r.out, []byte(":[{")) {
+		o.file.notice(setting.Errorf("records_path", "is one object, and so one record; if the rows are a list inside it, set records_path"))
+	}
 	return err
 }
 
