@@ -3,10 +3,12 @@ package load
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
 )
@@ -107,10 +109,16 @@ func (s *session) rejections(ctx context.Context, known run.Rejections, yield fu
 }
 
 // fails reports whether a record cannot be sent, or is to be sent as it was
-// when that last failed.
+// when that last failed. A destination that is down or busy is not its failure.
 func fails(e *lake.Entry, v *verdict) bool {
 	again := v.action == send && e.State == lake.Owed && e.Output == v.output && e.Deleted == v.deleted
-	return v.action == fail || again && e.FailedAt != 0 && e.Code != "" && !e.Unmapped
+	return v.action == fail || again && e.FailedAt != 0 && e.Code != "" && !e.Unmapped && (e.Acked || !slices.Contains(ofDestination, destinations.Code(e.Code)))
+}
+
+// ofDestination are the codes of answers that say nothing of the records sent.
+var ofDestination = []destinations.Code{
+	destinations.Unauthorized, destinations.Forbidden, destinations.NotFound, destinations.MethodNotAllowed, destinations.Redirected,
+	destinations.RateLimited, destinations.ServerError, destinations.Unreachable, destinations.Timeout, destinations.SchemaMismatch,
 }
 
 // fault describes a record that is rejected or fails.

@@ -50,6 +50,7 @@ type DB struct {
 	db       *sql.DB
 	postgres bool
 	turn     chan struct{} // held by this process's one update
+	decoded  decoded
 }
 
 // OpenSQLite opens or creates the store in a file.
@@ -139,7 +140,7 @@ func (d *DB) transact(ctx context.Context, options *sql.TxOptions, work func(*Tx
 		return fmt.Errorf("control store: %w", err)
 	}
 	defer func() { _ = begun.Rollback() }() // Nothing to undo after a commit.
-	tx := &Tx{ctx: ctx, tx: begun, postgres: d.postgres}
+	tx := &Tx{ctx: ctx, tx: begun, postgres: d.postgres, decoded: &d.decoded}
 	if err = work(tx); err == nil {
 		tx.fail(tx.commit())
 	}

@@ -1,7 +1,9 @@
 package control
 
 import (
+	"slices"
 	"time"
+
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -17,6 +19,7 @@ type Standing struct {
 const askedByName = 1000
 
 // Standings returns those of some datasets or streams, by name, in three queries.
+// What a Subject points to may be shared, but for its Breaker and Told: replace it, and do not change it.
 func (t *Tx) Standings(kind run.Kind, names []string) map[string]*Standing {
 	all := make(map[string]*Standing, len(names))
 	if len(names) == 0 {
@@ -33,12 +36,24 @@ func (t *Tx) Standings(kind run.Kind, names []string) map[string]*Standing {
 		return w
 	}
 	w := named("name")
-	for _, subject := range docs[Subject](t, `SELECT doc FROM waybill_subjects WHERE `+w.String(), w.args...) {
+	ofSubjects, ofCounts := `SELECT doc FROM waybill_subjects WHERE `+w.String(), `SELECT doc FROM waybill_counts WHERE `+w.String()
+	var subjects []*Subject
+	var counted []*Counts
+	if len(names) <= askedByName {
+		subjects, counted = docs[Subject](t, ofSubjects, w.args...), docs[Counts](t, ofCounts, w.args...)
+	} else {
+		subjects, counted = t.decoded.subjects.docs(t, kind, ofSubjects, w.args...), t.decoded.counts.docs(t, kind, ofCounts, w.args...)
+	}
+	for _, subject := range subjects {
+		if subject.Breaker != nil {
+			subject.Breaker = new(*subject.Breaker)
+		}
 		if s := all[subject.Name]; s != nil {
+			subject.Told = slices.Clone(subject.Told)
 			s.Subject = t.complete(subject)
 		}
 	}
-	for _, counts := range docs[Counts](t, `SELECT doc FROM waybill_counts WHERE `+w.String(), w.args...) {
+	for _, counts := range counted {
 		if s := all[counts.Name]; s != nil {
 			s.Counts = counts
 		}

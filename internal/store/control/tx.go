@@ -16,6 +16,7 @@ type Tx struct {
 	err error
 
 	postgres bool
+	decoded  *decoded
 }
 
 func (t *Tx) fail(err error) {
