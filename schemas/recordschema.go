@@ -81,6 +81,46 @@ func (s *RecordSchema) Validate(record []byte) error {
 	return describe(s.schema.Validate(value))
 }
 
+// Violations is Validate for every fault, in an order that is the same for the same
+// record. It gives the top-level field, if any, and the keyword that is not met.
+func (s *RecordSchema) Violations(record []byte, yield func(field, keyword, cause string)) {
+	value, err := decode(record)
+	if err != nil {
+		yield("", "type", err.Error())
+		return
+	}
+	tree, ok := errors.AsType[*jsonschema.ValidationError](s.schema.Validate(value))
+	if !ok {
+		return
+	}
+	var found [][3]string
+	printer := message.NewPrinter(language.English)
+	for _, e := range leaves(tree) {
+		keyword := cmp.Or(append(e.ErrorKind.KeywordPath(), "not")...)
+		if missing, ok := e.ErrorKind.(*kind.Required); ok && len(e.InstanceLocation) == 0 {
+			for _, field := range missing.Missing {
+				found = append(found, [3]string{field, keyword, fmt.Sprintf("field %q: is required", field)})
+			}
+			continue
+		}
+		found = append(found, [3]string{cmp.Or(e.InstanceLocation[:min(len(e.InstanceLocation), 1)]...), keyword, violation(e, printer)})
+	}
+	slices.SortFunc(found, func(a, b [3]string) int { return slices.Compare(a[:], b[:]) })
+	for _, v := range found {
+		yield(v[0], v[1], v[2])
+	}
+}
+
+func leaves(e *jsonschema.ValidationError) (all []*jsonschema.ValidationError) {
+	if len(e.Causes) == 0 {
+		return []*jsonschema.ValidationError{e}
+	}
+	for _, cause := range e.Causes {
+		all = append(all, leaves(cause)...)
+	}
+	return all
+}
+
 // decode turns canonical JSON into the values that the validator takes.
 func decode(value []byte) (_ any, err error) {
 	if len(value) == 0 {
@@ -131,16 +171,9 @@ func describe(err error) error {
 	}
 	printer := message.NewPrinter(language.English)
 	var lines []string
-	var walk func(*jsonschema.ValidationError)
-	walk = func(e *jsonschema.ValidationError) {
-		for _, cause := range e.Causes {
-			walk(cause)
-		}
-		if len(e.Causes) == 0 {
-			lines = append(lines, violation(e, printer))
-		}
+	for _, e := range leaves(tree) {
+		lines = append(lines, violation(e, printer))
 	}
-	walk(tree)
 	return errors.New(slices.Min(lines))
 }
 

@@ -112,6 +112,9 @@ func (c *change) apply(draft Draft) (r *control.Resource, err error) {
 	if err == nil && r.Kind == config.StreamKind {
 		err = c.scope.mayDefine(given, whole)
 	}
+	if err == nil && c.scope.Product != "" {
+		err = refuseCode(given)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -236,6 +239,19 @@ func (s Scope) mayDefine(given, whole body) error {
 		if !slices.Contains([]string{"dataset_id", "object", "mappings", "filter", "is_enabled"}, key) {
 			return run.Refuse(run.CodeForbidden, "this key cannot set %q on a stream; it can set dataset_id, object, mappings, filter and is_enabled", key)
 		}
+	}
+	return nil
+}
+
+// refuseCode keeps what is typed behind a link from ever being run.
+func refuseCode(given body) error {
+	hasCode := given.has("sql") || given.has("filter")
+	mappings := given.object("mappings")
+	for field := range mappings {
+		hasCode = hasCode || mappings.object(field).has("expr")
+	}
+	if hasCode {
+		return run.Refuse(run.CodeForbidden, "a link cannot set sql, filter or expr; map a column, a value or a join")
 	}
 	return nil
 }

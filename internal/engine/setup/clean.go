@@ -1,7 +1,10 @@
 package setup
 
 import (
+	"strings"
+
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/config/secret"
 	"github.com/waybill/waybill/internal/run"
 )
 
@@ -20,7 +23,29 @@ func (s *Setup) Cleaner(dataset string) Cleaner {
 	return Cleaner{s.Config}
 }
 
-func (c Cleaner) Text(text string) string { return run.Excerpt(c.Config.Redact(text), maxMessage) }
+func (c Cleaner) Text(text string) string {
+	return run.Excerpt(c.Config.Redact(c.withoutUploads(text)), maxMessage)
+}
+
+// withoutUploads keeps from a provider where the operator stores its files.
+func (c Cleaner) withoutUploads(text string) string {
+	place := string(c.Config.Server.Uploads)
+	if c.Config.Provider == "" || place == "" {
+		return text
+	}
+	hidden := []string{place}
+	if address := secret.Split(place); address.Scheme != "" {
+		bare, _, _ := strings.Cut(place, "?")
+		endpoint := address.Parameter("endpoint")
+		hidden = append(hidden, bare, strings.TrimPrefix(bare, address.Scheme+"://"), endpoint, secret.Split(endpoint).Host, "/"+address.Host+"/", address.Host+".")
+	}
+	for _, part := range hidden {
+		if part != "" {
+			text = strings.ReplaceAll(text, part, "(uploads)")
+		}
+	}
+	return text
+}
 
 // Error returns nil for nil.
 func (c Cleaner) Error(err error) *run.Error {

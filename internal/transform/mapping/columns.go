@@ -29,11 +29,7 @@ func (m *Mapper) Check(columns []schemas.Column) error {
 		check("filter", m.filter.Columns()...)
 	}
 	for _, f := range m.fields {
-		if place := fmt.Sprintf("mapping %q", f.name); f.formula != nil {
-			check(place, f.formula.Columns()...)
-		} else {
-			check(place, f.column)
-		}
+		check(fmt.Sprintf("mapping %q", f.name), f.columns...)
 	}
 	if len(problems) == 0 {
 		return nil
@@ -55,10 +51,15 @@ func (m *Mapper) Columns(columns []schemas.Column) []schemas.Column {
 	}
 	output := make([]schemas.Column, len(m.fields))
 	for i, f := range m.fields {
-		if f.formula != nil {
-			output[i] = schemas.Column{Name: f.name, Type: f.formula.Type(typeOf)}
-		} else {
-			output[i] = schemas.Column{Name: f.name, Type: typeOf(f.column)}
+		output[i] = schemas.Column{Name: f.name, Type: f.Type}
+		switch {
+		case f.Type != "":
+		case f.formula != nil:
+			output[i].Type = f.formula.Type(typeOf)
+		case f.Column != "":
+			output[i].Type = typeOf(f.Column)
+		default:
+			output[i].Type = schemas.String
 		}
 	}
 	return output

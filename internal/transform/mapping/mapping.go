@@ -4,7 +4,6 @@ package mapping
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,12 +21,6 @@ type Spec struct {
 	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
-// Field makes one field of the output: a copy of a column, or an expression.
-// The config reads it by these tags, and a ledger stores it as JSON.
-type Field struct {
-	Column string `yaml:"-" json:"column,omitempty"`
-	Expr   string `yaml:"expr" required:"true" json:"expr,omitempty" doc:"the expression that gives the field's value"`
-}
 
 // Mapper applies a Spec to rows, which are canonical JSON objects. It is for
 // one goroutine.
@@ -38,16 +31,10 @@ type Mapper struct {
 	schema *schemas.RecordSchema
 
 	spelling spelling
+	// joined and given hold a value on its way into a record.
+	joined, given []byte
 }
 
-// field is a copy of a column, or else a formula.
-type field struct {
-	name    string
-	opening []byte // what comes before the value: {"name": or ,"name":
-	column  string
-	slot    int
-	formula *formula
-}
 
 type formula struct {
 	*expression.Program
@@ -57,21 +44,12 @@ type formula struct {
 // New compiles a Spec.
 func New(spec Spec) (_ *Mapper, err error) {
 	m := &Mapper{}
-	separator := byte('{')
 	for _, name := range slices.Sorted(maps.Keys(spec.Mappings)) {
-		f := field{name: name, opening: append(schemas.AppendString([]byte{separator}, name), ':')}
-		switch mapping := spec.Mappings[name]; {
-		case (mapping.Column == "") == (mapping.Expr == ""):
-			err = errors.New("give either a column or an expr")
-		case mapping.Expr != "":
-			f.formula, err = m.compile(mapping.Expr)
-		default:
-			f.column, f.slot = mapping.Column, m.row.Slot(mapping.Column)
-		}
+		f, err := m.newField(name, spec.Mappings[name])
 		if err != nil {
 			return nil, fmt.Errorf("mapping %q: %w", name, err)
 		}
-		m.fields, separator = append(m.fields, f), ','
+		m.fields = append(m.fields, f)
 	}
 	if spec.Filter != "" {
 		if m.filter, err = m.compile(spec.Filter); err != nil {
@@ -119,17 +97,21 @@ func (m *Mapper) Map(dst, row []byte) (_ []byte, err error) {
 	if err := m.read(row); err != nil {
 		return dst, err
 	}
-	out := dst
+	out := append(dst, '{')
 	for i := range m.fields {
-		f := &m.fields[i]
-		out = append(out, f.opening...)
-		if f.formula == nil {
-			out = append(out, m.row.Value(f.slot)...)
-		} else if out, err = f.formula.Append(out); err != nil {
-			return dst, fmt.Errorf("mapping %q: %w", f.name, err)
+		if out, err = m.appendField(out, &m.fields[i]); err != nil {
+			return dst, fmt.Errorf("mapping %q: %w", m.fields[i].name, err)
 		}
 	}
-	return append(out, '}'), nil
+	return closed(out), nil
+}
+
+// closed ends an object whose every field has a comma after it.
+func closed(object []byte) []byte {
+	if last := len(object) - 1; object[last] == ',' {
+		object = object[:last]
+	}
+	return append(object, '}')
 }
 
 // Validate checks a mapped record against the record_schema, if there is one.
@@ -140,8 +122,8 @@ func (m *Mapper) Validate(mapped []byte) error {
 	return m.schema.Validate(mapped)
 }
 
-// KeyOnly appends the mapped record with every field null but the copies of
-// the key columns: a delete that discloses no data.
+// KeyOnly appends the mapped record with every field null but those made of
+// the key columns alone: a delete that discloses no data.
 func (m *Mapper) KeyOnly(dst, row []byte, key []string) []byte {
 	var columns []string
 	for name := range schemas.Fields(row) {
@@ -167,12 +149,17 @@ func (m *Mapper) KeyOnly(dst, row []byte, key []string) []byte {
 		return append(dst, '}')
 	}
 	m.row.Read(row)
-	for _, f := range m.fields {
-		value := []byte("null")
-		if f.formula == nil && isKey(f.column) {
-			value = m.row.Value(f.slot)
+	dst = append(dst, '{')
+	for i := range m.fields {
+		f := &m.fields[i]
+		// A constant discloses nothing of the row, and may be part of its address.
+		if f.formula == nil && !slices.ContainsFunc(f.columns, func(column string) bool { return !isKey(column) }) {
+			if out, err := m.appendField(dst, f); err == nil {
+				dst = out
+				continue
+			}
 		}
-		dst = append(append(dst, f.opening...), value...)
+		dst = append(append(dst, f.label...), "null,"...)
 	}
-	return append(dst, '}')
+	return closed(dst)
 }

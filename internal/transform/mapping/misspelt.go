@@ -27,11 +27,7 @@ func (m *Mapper) Reads() (reads [][]string) {
 		reads = append(reads, m.filter.Columns())
 	}
 	for _, f := range m.fields {
-		if f.formula != nil {
-			reads = append(reads, f.formula.Columns())
-		} else {
-			reads = append(reads, []string{f.column})
-		}
+		reads = append(reads, f.columns)
 	}
 	return reads
 }

@@ -6,11 +6,7 @@ func (m *Mapper) Uses() (columns []string) {
 		columns = append(columns, m.filter.Columns()...)
 	}
 	for _, f := range m.fields {
-		if f.formula != nil {
-			columns = append(columns, f.formula.Columns()...)
-		} else {
-			columns = append(columns, f.column)
-		}
+		columns = append(columns, f.columns...)
 	}
 	return columns
 }
