@@ -61,6 +61,12 @@ func (l *loader) decode(n *node, v reflect.Value, tag reflect.StructTag) {
 			into.Column = n.text
 			return
 		}
+		before := len(l.problems)
+		l.decodeStruct(n, v)
+		if err := into.Check(); err != nil && len(l.problems) == before {
+			l.fail(n, "%v", err)
+		}
+		return
 	case *DeleteLimit:
 		l.decodeScalar(n, v, tag)
 		return
