@@ -23,28 +23,40 @@ func (adapters) Source(s *config.Source, d *config.Dataset) (extract.Source, err
 		return database.source(s, d)
 	}
 	if s.IsFiles() {
-		c := s.Credentials
-		return files.New(files.Options{
-			Dialer: dialerOf(s), Untrusted: s.Untrusted,
-			URL: string(s.URL), Glob: d.Glob, Latest: d.Files == "latest", AllowEmpty: d.AllowEmpty,
-			Format: d.Format, Separator: d.Separator, Sheet: d.Sheet, Encoding: d.Encoding, RecordsPath: d.RecordsPath, PathColumns: d.PathColumns,
-			Dialect: &files.Dialect{Header: d.Header, RowNames: d.RowNames, Quote: d.Quote, Escape: d.Escape, NullValues: d.NullValues},
-			Credentials: files.Credentials{
-				AccessKeyID: c.AccessKeyID, SecretAccessKey: string(c.SecretAccessKey), SessionToken: string(c.SessionToken),
-				ServiceAccountJSON: string(c.ServiceAccountJSON), AccountName: c.AccountName, AccountKey: string(c.AccountKey),
-				Password: string(c.Password), PrivateKey: string(c.PrivateKey), Passphrase: string(c.Passphrase),
-				HostKey: c.HostKey, KnownHosts: c.KnownHosts,
-			},
-		})
+		return files.New(filesOptions(s, d))
 	}
 	return nil, fmt.Errorf("no source has the vendor %q", s.Vendor)
 }
 
-func (adapters) Tables(ctx context.Context, s *config.Source) ([]string, error) {
+func filesOptions(s *config.Source, d *config.Dataset) files.Options {
+	c := s.Credentials
+	return files.Options{
+		Dialer: dialerOf(s), Untrusted: s.Untrusted,
+		URL: string(s.URL), Glob: d.Glob, Latest: d.Files == "latest", AllowEmpty: d.AllowEmpty,
+		Format: d.Format, Separator: d.Separator, Sheet: d.Sheet, Encoding: d.Encoding, RecordsPath: d.RecordsPath, PathColumns: d.PathColumns,
+		Dialect: &files.Dialect{Header: d.Header, RowNames: d.RowNames, Quote: d.Quote, Escape: d.Escape, NullValues: d.NullValues},
+		Credentials: files.Credentials{
+			AccessKeyID: c.AccessKeyID, SecretAccessKey: string(c.SecretAccessKey), SessionToken: string(c.SessionToken),
+			ServiceAccountJSON: string(c.ServiceAccountJSON), AccountName: c.AccountName, AccountKey: string(c.AccountKey),
+			Password: string(c.Password), PrivateKey: string(c.PrivateKey), Passphrase: string(c.Passphrase),
+			HostKey: c.HostKey, KnownHosts: c.KnownHosts,
+		},
+	}
+}
+
+func (adapters) Tables(ctx context.Context, s *config.Source) (names []string, _ error) {
 	if database, ok := databases[s.Vendor]; ok {
 		return database.tables(ctx, s)
 	}
-	return nil, fmt.Errorf("a source of the vendor %q has no tables", s.Vendor)
+	entries, err := files.List(ctx, filesOptions(s, new(config.Dataset)))
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	return names, err
+}
+
+func (adapters) Sheets(ctx context.Context, s *config.Source, d *config.Dataset) ([]string, error) {
+	return files.Sheets(ctx, filesOptions(s, d))
 }
 
 func (adapters) Destination(d *config.Destination, services app.Services) (destinations.Destination, error) {

@@ -29,6 +29,7 @@ type Server struct {
 	// Uploads is a bucket's URL or an absolute path, and is empty in a cluster that has none.
 	Uploads            Secret      `yaml:"uploads" doc:"the bucket or folder for providers' uploaded files; in the state folder if absent"`
 	UploadsCredentials Credentials `yaml:"uploads_credentials" doc:"the credentials of the uploads bucket"`
+	Portal             Portal      `yaml:"portal" doc:"how the pages look on which providers connect their data"`
 }
 
 func (l *loader) checkServer(n *node, s *Server) {
@@ -39,6 +40,7 @@ func (l *loader) checkServer(n *node, s *Server) {
 	s.APIKey = Secret(strings.TrimSpace(string(s.APIKey)))
 	l.checkHeaderValue(n.get("api_key"), string(s.APIKey))
 	l.checkProviderSettings(n, s)
+	l.checkPortal(n.get("portal"), &s.Portal)
 	if s.PublicURL == "" {
 		return
 	}

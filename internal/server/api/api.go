@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/waybill/waybill/internal/engine/trial"
 	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/store/control"
 	"github.com/waybill/waybill/internal/store/keys"
@@ -33,6 +34,9 @@ type Options struct {
 	// Ready reports whether the node can do its work.
 	Ready   func(context.Context) error
 	Metrics http.Handler
+	Lister  trial.Lister
+	// PublicURL is empty for a command.
+	PublicURL string
 	// Reload has a server read its config again. It is nil for a command.
 	Reload func(context.Context) error
 }
@@ -59,6 +63,10 @@ func New(options Options) *API {
 	a.routeProviders()
 	a.routeDefinitions()
 	a.routeConfig()
+	a.routeProducts()
+	a.routeTrials()
+	a.routeUploads()
+	a.routeLinks()
 	a.routeRuns()
 	a.routeRecords()
 	a.routeFaults()

@@ -99,6 +99,7 @@ func TestEveryRoute(t *testing.T) {
 	c.get("/import/extracts?dataset_id=teams").is("data.extracts.status", "[failed cancelled succeeded]")
 	c.get("/events").says("webhook.failed", "[secret]")
 
+	callTrialRoutes(t, c.succeeded)
 	c.get("/backup").says("an archive")
 	anybody := c.with("Accept", "*/*")
 	anybody.get("/healthz")

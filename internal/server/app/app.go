@@ -14,6 +14,7 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
 	"github.com/waybill/waybill/internal/outbound/artifacts"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/server/metrics"
@@ -27,8 +28,7 @@ import (
 type Adapters interface {
 	Source(*config.Source, *config.Dataset) (extract.Source, error)
 	Destination(*config.Destination, Services) (destinations.Destination, error)
-	// Tables connects, and lists what a database has.
-	Tables(context.Context, *config.Source) ([]string, error)
+	trial.Lister
 }
 
 // Services are what a destination may need of the state.
@@ -102,7 +102,7 @@ func (a *App) start(ctx context.Context, c *config.Config, adapters Adapters) (e
 		return err
 	}
 	a.API = api.New(api.Options{
-		Engine: a.Engine, Control: a.State.Control, Keys: a.State.Keys,
+		Engine: a.Engine, Control: a.State.Control, Keys: a.State.Keys, Lister: adapters, PublicURL: a.publicURL,
 		APIKey: a.apiKey, Reload: a.reload, Ready: a.ready, Metrics: counters.Handler(a.Engine, a.State.Control),
 	})
 	a.API.RouteBackup(a.backup)

@@ -82,7 +82,7 @@ func (t *Tx) RevokeKeys(provider string) {
 // EraseProvider removes all that names a provider, but for the audit entry of its
 // erasure, which is its last.
 func (t *Tx) EraseProvider(id string) {
-	for _, table := range []string{"waybill_runs", "waybill_events", "waybill_failed_rows", "waybill_counts", "waybill_batches", "waybill_keys"} {
+	for _, table := range []string{"waybill_runs", "waybill_events", "waybill_failed_rows", "waybill_counts", "waybill_batches", "waybill_keys", "waybill_drafts"} {
 		t.exec(`DELETE FROM `+table+` WHERE provider = $1`, id)
 	}
 	t.exec(`DELETE FROM waybill_audit WHERE provider = $1 AND type <> 'provider.erased'`, id)

@@ -27,6 +27,7 @@ import (
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/server/metrics"
 	"github.com/waybill/waybill/internal/store/control"
@@ -60,6 +61,8 @@ type Options struct {
 	Control control.Store
 	// Twin is a rig whose tables and receivers this one shares, as a second node.
 	Twin *Rig
+	// Lister goes with real sources, which Adjust puts in place of the tables.
+	Lister trial.Lister
 	// Adjust may change what the engine is given, at every start: to wrap
 	// a store or an adapter, or to set Shared and Queue.
 	Adjust func(*pipeline.Options)
@@ -145,6 +148,7 @@ func (r *Rig) Restart() {
 	r.must(err)
 	r.Engine, r.API = engine, api.New(api.Options{
 		Engine: engine, Control: options.Control, Keys: options.Keys, Metrics: counters.Handler(engine, options.Control),
+		Lister: r.options.Lister, PublicURL: r.URL,
 		APIKey: func() string { return APIKey }, Ready: func(context.Context) error { return nil },
 	})
 	r.handler.Store(r.API)

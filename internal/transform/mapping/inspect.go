@@ -8,8 +8,8 @@ import (
 	"github.com/waybill/waybill/schemas"
 )
 
-// Problem is what is wrong with one cell, or with a whole row if Field is empty.
-type Problem struct {
+// Flaw is what is wrong with one cell, or with a whole row if Field is empty.
+type Flaw struct {
 	Field   string          `json:"field"`
 	Value   json.RawMessage `json:"value,omitempty" doc:"As the source gave it"`
 	Rule    string          `json:"rule" doc:"mapping if the value cannot be made or converted; else the JSON Schema keyword that it breaks, or the row's error code"`
@@ -18,15 +18,15 @@ type Problem struct {
 	Suggest string          `json:"suggested_value,omitempty" doc:"For that key, if the value suggests one"`
 }
 
-// RuleMapping is the Problem.Rule of a value that cannot be made or converted.
+// RuleMapping is the Flaw.Rule of a value that cannot be made or converted.
 const RuleMapping = "mapping"
 
 // Inspect is Map and Validate for a person: it goes on past a bad cell, which the
 // record then lacks, and gives the first problem of each field.
-func (m *Mapper) Inspect(row []byte) (record []byte, problems []Problem) {
+func (m *Mapper) Inspect(row []byte) (record []byte, problems []Flaw) {
 	if record = slices.Clone(row); len(m.fields) > 0 {
 		if err := m.read(row); err != nil {
-			return nil, []Problem{{Rule: RuleMapping, Message: err.Error()}}
+			return nil, []Flaw{{Rule: RuleMapping, Message: err.Error()}}
 		}
 		record = []byte{'{'}
 	}
@@ -37,15 +37,15 @@ func (m *Mapper) Inspect(row []byte) (record []byte, problems []Problem) {
 			continue
 		}
 		advice := setting.Of(err)
-		problems = append(problems, Problem{Field: m.fields[i].name, Rule: RuleMapping, Message: err.Error(), Setting: advice.Key, Suggest: advice.Value})
+		problems = append(problems, Flaw{Field: m.fields[i].name, Rule: RuleMapping, Message: err.Error(), Setting: advice.Key, Suggest: advice.Value})
 	}
 	if len(m.fields) > 0 {
 		record = closed(record)
 	}
 	if m.schema != nil {
 		m.schema.Violations(record, func(field, keyword, cause string) {
-			if !slices.ContainsFunc(problems, func(p Problem) bool { return p.Field == field }) {
-				problems = append(problems, Problem{Field: field, Rule: keyword, Message: cause})
+			if !slices.ContainsFunc(problems, func(p Flaw) bool { return p.Field == field }) {
+				problems = append(problems, Flaw{Field: field, Rule: keyword, Message: cause})
 			}
 		})
 	}

@@ -141,3 +141,11 @@ CREATE TABLE waybill_members (
 CREATE INDEX waybill_members_by_event ON waybill_members (event_id);
 CREATE INDEX waybill_members_by_name ON waybill_members (kind, name, stands);
 CREATE INDEX waybill_members_by_cause ON waybill_members (stands, alert, cause);
+
+-- What a provider has entered in the portal, and not yet started.
+CREATE TABLE waybill_drafts (
+    provider TEXT NOT NULL,
+    product  TEXT NOT NULL,
+    doc      TEXT NOT NULL,
+    PRIMARY KEY (provider, product)
+);

@@ -1,0 +1,77 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/waybill/waybill/internal/engine/intake"
+	"github.com/waybill/waybill/internal/server/access"
+	"github.com/waybill/waybill/internal/store/uploads"
+)
+
+// Files is the data of the list of a source's uploads.
+type Files struct {
+	Files []uploads.File `json:"files"`
+}
+
+// FilePath is one file of an upload source.
+type FilePath struct {
+	ByID
+	Name string `path:"name"`
+}
+
+type upload struct {
+	FilePath
+	size    int64
+	content io.Reader
+}
+
+// Resolve implements huma.Resolver. It leaves the body unread.
+func (u *upload) Resolve(ctx huma.Context) []error {
+	r, w := humago.Unwrap(ctx)
+	u.size, u.content = r.ContentLength, steadyReader{r.Body, http.NewResponseController(w)}
+	return nil
+}
+
+// steadyReader gives up on a client that has stalled, which would keep its
+// provider's turn and room.
+type steadyReader struct {
+	body io.Reader
+	*http.ResponseController
+}
+
+func (s steadyReader) Read(p []byte) (int, error) {
+	_ = s.SetReadDeadline(time.Now().Add(2 * time.Minute)) // A call within the process has none.
+	n, err := s.body.Read(p)
+	if err == io.EOF {
+		_ = s.SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+func (a *API) routeUploads() {
+	files := &intake.Service{Update: a.Engine.Providers().Update, Setup: a.Engine.Reader().Setup, Extract: a.Engine.Extract}
+	route(a, access.Read.OrLink(), op("GET /import/sources/{id}/files", "list-files", "List the files of an upload source"),
+		func(ctx context.Context, in *ByID) (*one[Files], error) {
+			listed, err := files.List(ctx, access.From(ctx).Scope(), in.ID)
+			return answer(Files{orEmpty(listed)}, err)
+		})
+	const path = "/import/sources/{id}/files/{name}"
+	route(a, access.Admin.OrLink(), op("PUT "+path, "put-file", "Store the body as a file, whole or not at all, and queue the extracts that read it"),
+		func(ctx context.Context, in *upload) (*one[intake.Receipt], error) {
+			return answer(files.Put(ctx, access.From(ctx).Scope(), in.ID, in.Name, in.size, in.content))
+		})
+	// It is described afterwards, or huma would read it into memory.
+	a.huma.OpenAPI().Paths[path].Put.RequestBody = &huma.RequestBody{
+		Required: true, Content: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: "string", Format: "binary"}}},
+	}
+	route(a, access.Admin.OrLink(), op("DELETE "+path, "delete-file", "Delete a file, and queue the extracts that read it"),
+		func(ctx context.Context, in *FilePath) (*one[intake.Receipt], error) {
+			return answer(files.Delete(ctx, access.From(ctx).Scope(), in.ID, in.Name))
+		})
+}
