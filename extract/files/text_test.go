@@ -205,12 +205,15 @@ func (c *checker) Row(_ int, values [][]byte) error {
 	return nil
 }
 
-func fuzzFormat(f *testing.F, name string) {
-	reader, err := format.New(format.Options{})
-	must(f, err)
+func fuzzFormat(f *testing.F, name string, others ...format.Options) {
 	f.Fuzz(func(t *testing.T, content string) {
-		_ = reader.Read(t.Context(), inMemory(name, content), nil, &checker{t: t})
-		_ = reader.Read(t.Context(), inMemory(name, content), []string{"id"}, &checker{t: t})
+		for _, o := range append([]format.Options{{}}, others...) {
+			reader, err := format.New(o)
+			must(t, err)
+			for _, key := range [][]string{nil, {"id"}, {"_file", "_line"}} {
+				_ = reader.Read(t.Context(), inMemory(name, content), key, &checker{t: t})
+			}
+		}
 	})
 }
 
@@ -218,14 +221,15 @@ func FuzzCSV(f *testing.F) {
 	for content := range csvCases {
 		f.Add(content)
 	}
-	fuzzFormat(f, "a.csv")
+	fuzzFormat(f, "a.csv", format.Options{Header: new(false), Escape: "backslash"},
+		format.Options{RowNames: true, Quote: "single", Escape: "backslash_in_quotes", NullValues: []string{"x"}})
 }
 
 func FuzzJSON(f *testing.F) {
 	for content := range jsonCases {
 		f.Add(content)
 	}
-	fuzzFormat(f, "a.json")
+	fuzzFormat(f, "a.json", format.Options{RecordsPath: "data"})
 }
 
 func readManyRows(t testing.TB, content string) int {

@@ -143,9 +143,10 @@ func (r *jsonReader) skip() error {
 // stringLength is that of the string that data starts with, or 0 if it does not close.
 func stringLength(data []byte) int {
 	for i := 1; i < len(data); i++ {
-		if data[i] == '"' {
+		switch data[i] {
+		case '"':
 			return i + 1
-		} else if data[i] == '\\' {
+		case '\\':
 			i++
 		}
 	}
