@@ -3,10 +3,7 @@ package snowflake
 import (
 	"cmp"
 	"context"
-	"crypto/rsa"
-	"crypto/x509"
 	"database/sql/driver"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,7 +15,6 @@ import (
 	"time"
 
 	"github.com/snowflakedb/gosnowflake/v2"
-	"github.com/youmark/pkcs8"
 
 	"github.com/waybill/waybill/extract/internal/sqlsource"
 	"github.com/waybill/waybill/internal/outbound/cloudhttp"
@@ -75,30 +71,6 @@ func (o Options) driverConfig() (gosnowflake.Config, error) {
 		c.PrivateKey, err = parseKey(o.PrivateKey, o.Passphrase)
 	}
 	return c, err
-}
-
-// parseKey hides the parsers' own errors, which may quote the key.
-func parseKey(content, passphrase string) (*rsa.PrivateKey, error) {
-	errKey := errors.New("private_key must be the content of an RSA key's PEM file, such as rsa_key.p8, and not its path or its public half")
-	block, _ := pem.Decode([]byte(strings.TrimSpace(strings.TrimPrefix(content, "\ufeff"))))
-	if block == nil {
-		return nil, errKey
-	}
-	var key *rsa.PrivateKey
-	var err error
-	switch block.Type {
-	case "ENCRYPTED PRIVATE KEY":
-		key, err = pkcs8.ParsePKCS8PrivateKeyRSA(block.Bytes, []byte(passphrase))
-		errKey = errors.New("private_key is encrypted, and passphrase does not open it as an RSA key")
-	case "RSA PRIVATE KEY":
-		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
-	default:
-		key, err = pkcs8.ParsePKCS8PrivateKeyRSA(block.Bytes)
-	}
-	if err != nil {
-		return nil, errKey
-	}
-	return key, nil
 }
 
 // account is where, and as whom, to log in.

@@ -1,11 +1,13 @@
 package snowflake
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
+	"encoding/asn1"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
@@ -45,6 +47,36 @@ func TestKeyPairs(t *testing.T) {
 			if _, err := New(o); err == nil || !strings.Contains(err.Error(), "passphrase") {
 				t.Errorf("a wrong passphrase gave %v", err)
 			}
+		}
+	}
+}
+
+func TestAKeyThatIsDamagedOrTooDearIsRefused(t *testing.T) {
+	key, err := rsa.GenerateKey(rand.Reader, 1024)
+	must(t, err)
+	pack := func(kdf pkcs8.KDFOpts) []byte {
+		packed, err := pkcs8.MarshalPrivateKey(key, []byte("open"), &pkcs8.Opts{Cipher: pkcs8.AES256CBC, KDFOpts: kdf})
+		must(t, err)
+		return packed
+	}
+	good := pack(pkcs8.PBKDF2Opts{SaltSize: 8, IterationCount: 0x010203, HMACHash: crypto.SHA256})
+	var parts struct {
+		Scheme asn1.RawValue
+		Data   []byte
+	}
+	_, err = asn1.Unmarshal(good, &parts)
+	must(t, err)
+	parts.Data = parts.Data[1:]
+	short, err := asn1.Marshal(parts)
+	must(t, err)
+	for want, packed := range map[string][]byte{
+		"rounds":        bytes.Replace(good, []byte{2, 3, 1, 2, 3}, []byte{2, 3, 0x7f, 2, 3}, 1),
+		"PBKDF2":        pack(pkcs8.ScryptOpts{SaltSize: 8, CostParameter: 2, BlockSize: 1, ParallelizationParameter: 1}),
+		"does not open": short,
+	} {
+		_, err := parseKey(string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: packed})), "open")
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %q", err, want)
 		}
 	}
 }

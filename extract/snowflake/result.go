@@ -50,10 +50,11 @@ func (r *result) each(use func([]driver.Value) error) error {
 	}
 	values := make([]driver.Value, len(r.Columns()))
 	for count := int64(0); r.ctx.Err() == nil; count++ {
-		switch err := r.Next(values); {
-		case err == io.EOF && count == total:
+		err := r.Next(values)
+		switch isEnd := err == io.EOF; { //nolint:errorlint // A wrapped one is a download that failed.
+		case isEnd && count == total:
 			return nil
-		case err == io.EOF:
+		case isEnd:
 			return sqlsource.EndedEarly(fmt.Errorf("%d of %d rows arrived", count, total))
 		case err != nil:
 			return cmp.Or(r.ctx.Err(), sqlsource.EndedEarly(cloudhttp.WithoutURL(err)))

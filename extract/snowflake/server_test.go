@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -103,9 +104,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if s.onRead != nil {
 			s.onRead(r)
 		}
-		for name, value := range s.result {
-			data[name] = value
-		}
+		maps.Copy(data, s.result)
 	}
 	_ = json.NewEncoder(w).Encode(object{"success": true, "data": data})
 }
@@ -116,7 +115,7 @@ func stream(t *testing.T, fields []arrow.Field, batches ...string) (content []by
 	schema := arrow.NewSchema(fields, nil)
 	writer := ipc.NewWriter(&buffer, ipc.WithSchema(schema))
 	for _, rows := range batches {
-		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows), array.WithUseNumber())
+		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
 		must(t, err)
 		must(t, writer.Write(batch))
 		ends = append(ends, buffer.Len())

@@ -17,7 +17,7 @@ import (
 
 func (b gcsBucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
 	request := b.objects.Get(b.name, key).Context(ctx)
-	response, err := request.Download() //nolint:bodyclose // The caller does.
+	response, err := request.Download()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (d *gcsDownload) resume() bool {
 		response.Body.Close()
 		return false
 	}
-	d.ReadCloser.Close()
+	d.Close()
 	d.ReadCloser = response.Body
 	return true
 }

@@ -45,6 +45,9 @@ type Key struct {
 	private      *rsa.PrivateKey
 }
 
+// maxKeyBytes fits a key of 8,192 bits. A far longer one takes minutes to use.
+const maxKeyBytes = 5000
+
 // errKey stands in for the parsers' own errors, which may quote the key.
 var errKey = errors.New("service_account_json must be the content of a service account's JSON key file")
 
@@ -60,7 +63,7 @@ func ParseKey(content string) (Key, error) {
 	}
 	err := json.Unmarshal([]byte(content), &file)
 	block, _ := pem.Decode([]byte(file.PrivateKey))
-	if err != nil || file.Type != "service_account" || file.ClientEmail == "" || block == nil {
+	if err != nil || file.Type != "service_account" || file.ClientEmail == "" || block == nil || len(block.Bytes) > maxKeyBytes {
 		return Key{}, errKey
 	}
 	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
