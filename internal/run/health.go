@@ -56,7 +56,7 @@ func (r Reason) Stops() bool { return r.Rank() <= ExtractFailed.Rank() }
 // Unsent is the records that stand as not delivered, for a cause of their own.
 type Unsent struct {
 	Rejected int64 `json:"rejected" doc:"Refused by the destination, and not sent again until they change"`
-	Failing  int64 `json:"failing" doc:"Those of the owed that cannot be mapped, are invalid, or failed when last sent"`
+	Failing  int64 `json:"failing" doc:"Those of the owed that cannot be mapped, are invalid, or were declined when last sent"`
 }
 
 // Total counts both kinds.

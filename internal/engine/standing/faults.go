@@ -160,12 +160,16 @@ func (rd *Reader) streamFaults(ctx context.Context, stream *setup.Stream, counte
 	if err != nil {
 		return err
 	}
-	told := false
+	// A failed load is a fault of its own, unless its records' faults say it all.
+	failure, told := standing.Failure, false
 	if stream.Problem == nil && (counted || !holds) {
 		known.Listed = known.Listed && standing.Counts.Ledger == stream.Key
-		err = stream.Job().Faults(ctx, known, func(fault run.Fault) error { told = true; return yield(fault) })
+		err = stream.Job().Faults(ctx, known, func(fault run.Fault) error {
+			told = told || failure != nil && (failure.Code == fault.Code || failure.Code == run.CodeTooManyFailures)
+			return yield(fault)
+		})
 	}
-	if failure := standing.Failure; err == nil && failure != nil && (failure.Count == 0 || !told) {
+	if err == nil && failure != nil && !told {
 		return yield(whole(stream.Of, standing.Subject, failure, failure.Cause))
 	}
 	return err

@@ -60,6 +60,17 @@ func TestEveryRoute(t *testing.T) {
 		`waybill_dataset_last_success_timestamp_seconds{dataset="users"} 1.7361216e+09`, `waybill_stream_last_success_timestamp_seconds{stream="out"} 0`,
 		`waybill_request_duration_seconds_count{destination="crm",outcome="rejected"} 1`, `waybill_alert_dead_letters{alert="oncall"} 3`, "waybill_state_up 1")
 
+	c.get("/metrics").says(`waybill_stream_rejected_records{stream="out"} 1`, `waybill_stream_failing_records{stream="out"} 0`,
+		`waybill_stream_needs_attention{stream="out"} 1`, `waybill_stream_needs_attention{stream="batches"} 0`, `waybill_dataset_failed_rows{dataset="users"} 1`)
+	c.get("/import/status?name=out").is("data.streams.attention.reason", "[circuit_broken]").is("data.datasets.attention.reason", "[rows_failed]")
+	c.get("/import/runs?name=users&since=2025-01-06").is("data.runs.kind", "[load extract]")
+	c.get("/import/runs?provider_id=nobody").is("data.runs", "[]")
+	c.get("/import/errors?name=out").is("data.errors.error_code", "[invalid_value unprocessable server_error]")
+	c.get("/import/errors.csv").says("row.seats", ",many,")
+	c.call(400, "GET /import/errors.csv?provider=db", "")
+	c.call(200, "POST /deliveries/"+c.get("/deliveries?status=dead&event_id="+c.get("/events?type=load.failed").first("data.events.id")).first("data.deliveries.id")+"/dismiss", "").
+		is("data.delivery.status", "dismissed")
+
 	event := c.get("/events?type=stream.circuit_broken").first("data.events.id")
 	c.get("/events/"+event).is("data.event.data.load.id", load)
 	delivery := c.get("/deliveries?status=dead&event_id=" + event).first("data.deliveries.id")
