@@ -43,10 +43,12 @@ func (l *Lake) Drop(_ context.Context, datasets, streams []string) error {
 	for _, name := range datasets {
 		l.supersede(name, nil)
 	}
-	return l.writeSpans(spansOf(datasets, streams), (*pebble.Batch).DeleteRange)
+	if err := l.writeSpans(spansOf(datasets, streams), (*pebble.Batch).DeleteRange); err != nil {
+		return err
+	}
+	return l.db.Flush() // or reads would keep sorting the ranges that are in memory
 }
 
-// writeSpans flushes too, since each read would otherwise sort the ranges that are in memory.
 func (l *Lake) writeSpans(spans []pebble.KeyRange, write func(*pebble.Batch, []byte, []byte, *pebble.WriteOptions) error) error {
 	batch := l.db.NewBatch()
 	defer batch.Close()
@@ -55,10 +57,7 @@ func (l *Lake) writeSpans(spans []pebble.KeyRange, write func(*pebble.Batch, []b
 			return err
 		}
 	}
-	if err := batch.Commit(pebble.Sync); err != nil {
-		return err
-	}
-	return l.db.Flush()
+	return batch.Commit(pebble.Sync)
 }
 
 // Scrub implements lake.Lake. Old bytes can be in four places:
@@ -72,25 +71,15 @@ func (l *Lake) Scrub(ctx context.Context, datasets, streams []string) error {
 	if err := l.checkRoom(); err != nil {
 		return err
 	}
-	err := l.stages.wait(ctx, func(s *stage) bool { return slices.Contains(datasets, s.name) })
-	if err == nil {
-		err = l.snapshots.wait(ctx, func(*pebble.Snapshot) bool { return true })
-	}
-	if err != nil {
-		return fmt.Errorf("wait for the runs that were under way: %w", err)
+	if err := l.awaitReaders(ctx, datasets); err != nil {
+		return err
 	}
 	logs, err := l.files(".log")
 	if err != nil {
 		return err
 	}
-	// Pebble does not rewrite a table that nothing lies on top of. The lake has no
-	// range keys, so deleting them changes nothing, and lies on all of the span.
-	spans := spansOf(datasets, streams)
-	if err := l.writeSpans(spans, (*pebble.Batch).RangeKeyDelete); err != nil {
-		return err
-	}
-	for _, span := range spans {
-		if err := l.db.Compact(ctx, span.Start, span.End, false); err != nil {
+	for spans := spansOf(datasets, streams); len(spans) > 0; {
+		if spans, err = l.rewrite(ctx, spans); err != nil {
 			return err
 		}
 	}
@@ -102,6 +91,49 @@ func (l *Lake) Scrub(ctx context.Context, datasets, streams []string) error {
 		return err
 	}
 	return l.awaitRemoval(ctx, slices.Concat(logs, tables))
+}
+
+// rewrite compacts every table in the spans. Pebble rewrites none that nothing
+// lies on top of, so this deletes range keys, of which the lake has none. Those
+// deletes spell the names, and it returns the spans where one is left: Pebble
+// keeps it for an earlier snapshot, or moves it down as it is if nothing is below.
+func (l *Lake) rewrite(ctx context.Context, spans []pebble.KeyRange) (again []pebble.KeyRange, err error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err := l.writeSpans(spans, (*pebble.Batch).RangeKeyDelete); err != nil {
+		return nil, err
+	}
+	if err := l.awaitReaders(ctx, nil); err != nil {
+		return nil, err
+	}
+	for _, span := range spans {
+		if err := l.db.Compact(ctx, span.Start, span.End, false); err != nil {
+			return nil, err
+		}
+	}
+	for _, span := range spans {
+		levels, err := l.db.SSTables(pebble.WithKeyRangeFilter(span.Start, span.End), pebble.WithProperties())
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(slices.Concat(levels...), func(t pebble.SSTableInfo) bool { return t.Properties.NumRangeKeyDels > 0 }) {
+			again = append(again, span)
+		}
+	}
+	return again, nil
+}
+
+// awaitReaders waits for the snapshots that are open now, and for the stages of some datasets.
+func (l *Lake) awaitReaders(ctx context.Context, datasets []string) error {
+	err := l.stages.wait(ctx, func(s *stage) bool { return slices.Contains(datasets, s.name) })
+	if err == nil {
+		err = l.snapshots.wait(ctx, func(*pebble.Snapshot) bool { return true })
+	}
+	if err != nil {
+		return fmt.Errorf("wait for the runs that were under way: %w", err)
+	}
+	return nil
 }
 
 func (l *Lake) files(part string) ([]string, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/store/lake/laketest"
@@ -124,5 +125,31 @@ func TestErasureSurvivesALossOfPower(t *testing.T) {
 		if holds(t, dir, dropped) || holds(t, dir, erased) || holds(t, dir, message) || !holds(t, dir, "kept") {
 			t.Fatalf("with %d moments to go, the second purge left the wrong bytes", len(images))
 		}
+	}
+}
+
+func TestScrubEndsBesideRunsThatNeverDo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	d := drive(t, dir, Options{})
+	busy, stop := context.WithCancel(t.Context())
+	var group errgroup.Group
+	group.Go(func() error {
+		for round := 0; busy.Err() == nil; round++ {
+			stage, view, row := must(d.Lake.Stage(t.Context(), "busy")), must(d.Lake.View(t.Context(), "busy", "")), laketest.Row("a", fmt.Sprint(round))
+			err := stage.Append(t.Context(), &row)
+			must(stage.Diff(t.Context(), lake.DiffOptions{}))
+			if err := errors.Join(err, stage.Commit(t.Context(), lake.Reading{}), stage.Close(), view.Close()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	defer func() { stop(); check(t, group.Wait()) }()
+	for _, secret := range []string{"Jf6Yc3Ng", "Pm3Gz7Ri", "Ve2Sn6Dj"} {
+		names := []string{secret}
+		d.Extract(secret, true, laketest.Row(secret, secret))
+		check(t, errors.Join(d.Lake.Drop(t.Context(), names, nil), d.Lake.Scrub(t.Context(), names, nil)))
+		laketest.Equal(d, "whether a file holds "+secret, holds(t, dir, secret), false)
 	}
 }
