@@ -24,14 +24,17 @@ type pageRow struct {
 func (r *pageRow) cut() bool { return r.stored > uint64(len(r.data))+1 }
 
 // pager reads a result in pages, ordered by turn and then ID. Nobody knows the
-// sizes of rows beforehand, so a page comes without any data above its share of
-// the bytes, which is then fetched a page's worth at a time.
+// sizes of rows beforehand, so the first page comes without data, as do those
+// after one with large rows, and a row above its share of the bytes in any other.
+// What is lacking is then fetched, a page's worth at a time.
 type pager struct {
 	*snapshot
 	// fetch selects the id and data of the IDs that meet a condition.
 	fetch func(condition string) string
 	// limit is how many rows to ask for next. It follows their size.
 	limit int
+	// small is true if the last page's rows were.
+	small bool
 	rows  []pageRow
 	// yielded counts candidates, and live those among them that are live.
 	yielded, live int64
@@ -39,12 +42,16 @@ type pager struct {
 
 func (s *snapshot) pager() *pager {
 	return &pager{snapshot: s, limit: min(2048, s.limits.pageRows), fetch: func(condition string) string {
-		return s.records.latest("lake_records", "data", condition)
+		// Unlike a read in order, this holds no piece of every part at once.
+		return fmt.Sprintf(`SELECT id, argMax(data, tick) FROM lake_records WHERE %s AND %s GROUP BY id`, s.records.published(), condition)
 	}}
 }
 
 // columns make a page's body and stored of a table's data.
 func (p *pager) columns() string {
+	if !p.small {
+		return "'' AS body, length(data) + 1 AS stored" // The engine keeps lengths apart.
+	}
 	return fmt.Sprintf("if(length(data) <= %d, data, '') AS body, length(data) + 1 AS stored", 2*p.limits.pageBytes/p.limit)
 }
 
@@ -66,7 +73,8 @@ func (p *pager) read(ctx context.Context, query string) (full bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	full = len(p.rows) == p.limit
+	const smallBytes = 2 << 10
+	full, p.small = len(p.rows) == p.limit, size <= smallBytes*len(p.rows)
 	p.limit = min(p.limits.pageRows, 1+len(p.rows)*p.limits.pageBytes/max(size, 1))
 	return full, p.check(ctx)
 }
@@ -96,7 +104,7 @@ func (p *pager) complete(ctx context.Context, rows []pageRow) error {
 	if err != nil {
 		return err
 	}
-	return miscount("large records", int64(len(list)-len(lacking)), int64(len(list)))
+	return miscount("records with data", int64(len(list)-len(lacking)), int64(len(list)))
 }
 
 func (p *pager) last() pageRow { return p.rows[len(p.rows)-1] }

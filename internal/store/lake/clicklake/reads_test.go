@@ -129,9 +129,10 @@ func TestEveryPartOfACommitHasAReceipt(t *testing.T) {
 // The engine itself refuses any query that holds half of the dataset.
 func TestPagesOfLargeRecordsAreSmall(t *testing.T) {
 	t.Parallel()
-	const count, size = 400, 1 << 20
+	const count, size = 240, 1 << 20
 	o := fresh(t)
-	n := start(t, o)
+	n := start(t, Options{ClickHouse: o.ClickHouse + "?min_insert_block_size_bytes=12000000", Postgres: o.Postgres})
+	n.inClickHouse(`SYSTEM STOP MERGES lake_records`) // A read in order holds a piece of every part.
 	stage, data, entries := n.Stage("d"), strings.Repeat("x", size), map[string]lake.Entry{}
 	for i := range count {
 		row := laketest.Row(fmt.Sprint(i), data)

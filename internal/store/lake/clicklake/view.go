@@ -62,7 +62,7 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 		}
 		condition += " AND " + v.among(fmt.Sprintf("SELECT id FROM lake_records WHERE %s AND deleted", v.records.published()))
 		return fmt.Sprintf(`SELECT * FROM (%s) WHERE forgettable ORDER BY id`, v.records.latest("lake_records",
-			fmt.Sprintf("%s, deleted AND data != '' AND seq <= %d AS forgettable", columns, span.DeletedBy), condition))
+			fmt.Sprintf("%s, deleted AND length(data) > 0 AND seq <= %d AS forgettable", columns, span.DeletedBy), condition))
 	}
 	p := v.pager()
 	err := p.walk(ctx, span.After, func(condition string) string {
