@@ -67,7 +67,7 @@ func (l *loader) decode(n *node, v reflect.Value, tag reflect.StructTag) {
 			l.fail(n, "%v", err)
 		}
 		return
-	case *DeleteLimit:
+	case *Threshold:
 		l.decodeScalar(n, v, tag)
 		return
 	}

@@ -47,6 +47,3 @@ func (l Threshold) OfFailures(owner string) string {
 	}
 	return fmt.Sprintf("the %s's max_failed_records", owner)
 }
-
-// DeleteLimit is the threshold of max_deletes.
-type DeleteLimit = Threshold
