@@ -112,14 +112,25 @@ func (t *txn) start(r *control.Run, node string) {
 	t.PutRun(r)
 }
 
+// isOutdated reports whether another node's config has tied a run's state to
+// another name, or its name to another ledger. What this node then did would be
+// missing from the counts, or from the ledger that the others read.
+func (t *txn) isOutdated(r *control.Run) bool {
+	if r.Kind == run.Extract {
+		now := t.Keyed(config.DatasetKind, t.Dataset(r.DatasetID).Key)
+		return now != nil && now.Name != r.DatasetID
+	}
+	now := t.Keyed(config.StreamKind, t.Stream(r.StreamID).Key)
+	return now != nil && (now.Name != r.StreamID || now.Displaced)
+}
+
 func (t *txn) whyNoStart(r *control.Run) *run.Error {
+	if t.isOutdated(r) {
+		return run.Errorf(run.BlameConfig, run.CodeCancelled,
+			"the node that got this %s has a config from before %s %q was renamed; reload it. Nothing is lost", r.Kind, r.Kind.Noun(), r.Subject())
+	}
 	if r.Kind == run.Extract {
 		return standing.WhyNoExtract(t.Setup, t.Dataset(r.DatasetID))
-	}
-	if held := t.Keyed(config.StreamKind, t.Stream(r.StreamID).Key); held != nil && held.Displaced {
-		// What this node sent would be in a ledger that no other reads any more.
-		return run.Errorf(run.BlameConfig, run.CodeCancelled,
-			"stream %q has taken over another's state, and the node that got this load has an older config; reload it. What is owed stays owed", r.StreamID)
 	}
 	t.takeTurn(r)
 	if r.Turn.DeletesGo || r.Load.Resends() && t.Stream(r.StreamID).Problem == nil {

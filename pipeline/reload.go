@@ -76,7 +76,7 @@ func (e *Engine) build(ctx context.Context, c *config.Config, old *setup.Setup, 
 	if err != nil {
 		return nil, err
 	}
-	var doubted []string
+	var doubted []identity.Takeover
 	bind := func(tx *control.Tx) error {
 		adopt(tx)
 		bound, err := identity.Bind(tx, c)
@@ -115,9 +115,12 @@ func (e *Engine) adopter(ctx context.Context) (adopt func(*control.Tx), err erro
 	return func(tx *control.Tx) { identity.Adopt(tx, datasets, streams) }, err
 }
 
-func (e *Engine) doubt(ctx context.Context, streams []string) error {
-	for _, key := range streams {
-		if _, err := lake.Doubt(ctx, e.options.Lake, key); err != nil {
+func (e *Engine) doubt(ctx context.Context, streams []identity.Takeover) error {
+	for _, stream := range streams {
+		if err := lake.Inherit(ctx, e.options.Lake, stream.Key, stream.Replaced); err != nil {
+			return err
+		}
+		if _, err := lake.Doubt(ctx, e.options.Lake, stream.Key); err != nil {
 			return err
 		}
 	}

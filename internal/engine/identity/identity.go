@@ -38,10 +38,13 @@ type Binding struct {
 // Bindings are by name.
 type Bindings struct {
 	Datasets, Streams map[string]Binding
-	// Doubted are the keys of ledgers that were taken over late, after loads under
+	// Doubted are the ledgers that were taken over late, after loads under
 	// the new name had begun. They no longer say what the destination holds.
-	Doubted []string
+	Doubted []Takeover
 }
+
+// Takeover has the key of a ledger that was taken over, and of the one that it replaces.
+type Takeover struct{ Key, Replaced string }
 
 // NewKey returns a key that has never been used.
 func NewKey(name string) string {
@@ -101,13 +104,13 @@ func Bind(tx *control.Tx, c *config.Config) (Bindings, error) {
 	wasFor := map[string][]string{}
 	streams := newBinder(tx, config.StreamKind, all, c.Streams, func(s *config.Stream) string { return s.RenamedFrom })
 	for name, s := range c.Streams {
-		r, late := streams.stream(s)
+		r, replaced := streams.stream(s)
 		if r != nil {
 			wasFor[s.Dataset] = append(wasFor[s.Dataset], r.Provider)
 		}
 		bound.Streams[name] = streams.settle(r, name, c.Sources[c.Datasets[s.Dataset].Source].ProviderID, "")
-		if late {
-			bound.Doubted = append(bound.Doubted, r.Key)
+		if replaced != "" {
+			bound.Doubted = append(bound.Doubted, Takeover{r.Key, replaced})
 		}
 	}
 	datasets := newBinder(tx, config.DatasetKind, all, c.Datasets, func(d *config.Dataset) string { return d.RenamedFrom })
@@ -160,17 +163,19 @@ func (b *binder) rename(r *control.Resource, to string) {
 // stream returns a stream's resource, or nil if it is new. renamed_from is
 // heeded even after the new name has run, since only the old ledger knows the
 // deletes that are owed; but once only, whatever a stale node does with the old name.
-func (b *binder) stream(s *config.Stream) (r *control.Resource, late bool) {
+func (b *binder) stream(s *config.Stream) (r *control.Resource, replaced string) {
 	own, old := b.current(s.Name), b.current(s.RenamedFrom)
 	if old == nil || own != nil && own.RenamedFrom == s.RenamedFrom {
-		return own, false
+		return own, ""
 	}
 	if own != nil {
-		late = b.Subject(run.Load, s.Name).Last != nil || len(b.ActiveOf(run.Load, s.Name)) > 0
+		if b.Subject(run.Load, s.Name).Last != nil || len(b.ActiveOf(run.Load, s.Name)) > 0 {
+			replaced = own.Key
+		}
 		b.displace(own)
 	}
 	b.rename(old, s.Name)
-	return old, late
+	return old, replaced
 }
 
 // dataset returns the resource that holds this provider's rows, or nil if there

@@ -167,6 +167,34 @@ func Needed(ctx context.Context, l Lake, stream string) (datasets []string, err 
 	return datasets, nil
 }
 
+// Inherit gives a stream the datasets of another whose place it takes, so that it
+// can delete what that one sent. Those of another provider are never given. It
+// may be repeated.
+func Inherit(ctx context.Context, l Lake, stream, replaced string) (err error) {
+	other, err := l.Stream(ctx, replaced)
+	if err != nil || other.Dataset == "" {
+		return err
+	}
+	ledger, err := l.Ledger(ctx, stream)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, ledger.Close()) }()
+	state, err := l.Stream(ctx, stream)
+	if err != nil {
+		return err
+	}
+	if state.Dataset == "" {
+		state.Dataset, state.Shape, state.Provider = other.Dataset, other.Shape, other.Provider
+	}
+	for _, former := range append([]Former{{other.Dataset, other.Shape}}, other.Former...) {
+		if state.Provider == other.Provider && !slices.Contains(state.Datasets(), former.Dataset) {
+			state.Former = append(state.Former, former)
+		}
+	}
+	return ledger.Advance(ctx, state)
+}
+
 // Views takes a view of each dataset with one stream's ledger, or else none.
 func Views(ctx context.Context, l Lake, datasets []string, stream string) (views []View, err error) {
 	for _, dataset := range datasets {
