@@ -115,3 +115,32 @@ func TestLateAcknowledgementDoesNotHideAChange(t *testing.T) {
 	acknowledge(t, w.Rig, w.Receiver.Take()[0], destinations.Acknowledgements{Rest: destinations.AckAccepted})
 	must(t, w.checkPromise())
 }
+
+func TestAStaleNodeDoesNotLoadThroughAReplacedLedger(t *testing.T) {
+	t.Parallel()
+	e := newEstate(t, rand.New(rand.NewPCG(1, 0)), plot{owner: owner{label: 1}, names: firstNames}, 2)
+	must(t, e.check())
+	e.configure(func(p *plot) { p.names[contacts].stream = "renamed" })
+	must(t, e.check())
+	e.configure(func(p *plot) { p.names[contacts].streamWas = firstNames[contacts].stream })
+	e.extract(run.ExtractOptions{}, e.names[:]...)
+	e.load("renamed", run.LoadOptions{})
+
+	// The second node, which has not reloaded, is left alone with a new contact.
+	e.Stop()
+	e.put(e.tenant, contacts, 9, 0)
+	e.twin.Sync(e.names[contacts].dataset)
+	e.remove(contacts, 9)
+	e.twin.Extract(e.names[contacts].dataset, run.ExtractOptions{Load: new(false)})
+	e.Restart()
+	must(t, e.check())
+}
+
+func TestALateRenameRemembersTheProviderThatTheNewNameLoadedFor(t *testing.T) {
+	t.Parallel()
+	e := newEstate(t, rand.New(rand.NewPCG(1, 0)), plot{owner: owner{label: 1}, names: firstNames, dropped: true}, 1)
+	e.configure(func(p *plot) { p.names[accounts].stream = "renamed" }) // The first name never loaded.
+	e.extract(run.ExtractOptions{}, e.present()...)
+	e.configure(func(p *plot) { p.names[accounts].streamWas, p.label = firstNames[accounts].stream, 2 })
+	must(t, e.check())
+}
