@@ -1,8 +1,8 @@
 package pipeline_test
 
 import (
-	"encoding/json"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -27,7 +27,7 @@ func paged(r *rig.Rig, word string) (actions []string) {
 	for _, request := range r.Alerts.Take() {
 		var event struct {
 			Action string `json:"event_action"`
-			Key string `json:"dedup_key"`
+			Key    string `json:"dedup_key"`
 		}
 		if json.Unmarshal(request.Body, &event) == nil && strings.Contains(event.Key, word) {
 			actions = append(actions, event.Action)
@@ -288,10 +288,12 @@ func TestCountsEqualTheRecords(t *testing.T) {
 		records, _, err := r.Engine.Records(t.Context(), "out", "", "", 100)
 		want(t, "listing", err, nil)
 		for _, record := range records {
-			if record.Status == run.Owed {
+			switch record.Status {
+			case run.Owed:
 				walked.Owed++
-			} else if record.Status == run.Rejected {
+			case run.Rejected:
 				walked.Rejected++
+			default:
 			}
 			if record.Problem != nil {
 				walked.Failing++

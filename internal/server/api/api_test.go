@@ -97,7 +97,7 @@ func (c *client) call(status int, line, body string) reply {
 	}
 	_, route := c.API.Handler(request)
 	c.succeeded[route] = c.succeeded[route] || status < http.StatusMultipleChoices
-	if status != http.StatusOK || !slices.Contains([]string{"/openapi.json", "/metrics", "/backup"}, path) {
+	if status != http.StatusOK || !slices.Contains([]string{"/openapi.json", "/metrics", "/backup", "/import/errors.csv"}, path) {
 		c.checkAgainstDocument(route, status, text)
 	}
 	return reply{c.t, string(text)}
