@@ -111,6 +111,10 @@ func TestEveryRoute(t *testing.T) {
 	c.get("/events").says("webhook.failed", "[secret]")
 
 	callTrialRoutes(t, c.succeeded)
+	key := c.call(200, "POST /keys", `{"key": {"name": "dashboards", "role": "metrics"}}`).at("data.key.id")
+	c.get("/keys").is("data.keys.name", "[dashboards]")
+	c.call(200, "DELETE /keys/"+key, "")
+
 	c.get("/backup").says("an archive")
 	anybody := c.with("Accept", "*/*")
 	anybody.get("/healthz")
