@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waybill/waybill/internal/cli/demo"
+	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/server/app"
 )
@@ -77,13 +78,20 @@ func (p *program) serveDemo(ctx context.Context, listen string) (err error) {
 	if _, err := api.Call[api.Extracts](ctx, server.API.Client(), http.MethodPost, "/import/extracts", api.ExtractsRequest{DatasetIDs: orAll(nil, c.Datasets)}); err != nil {
 		return err
 	}
+	link, err := inviteToDemo(ctx, server.API.Client())
+	if err != nil {
+		return err
+	}
 	entrance := struct {
 		URL    string `json:"url"`
 		APIKey string `json:"api_key"`
 		Config string `json:"config"`
-	}{server.URL, server.API.APIKey(), p.configPath}
+		Portal string `json:"portal_link"`
+		Sample string `json:"sample_url"`
+	}{server.URL, server.API.APIKey(), p.configPath, link, live.SampleURL()}
 	err = p.output(entrance, func(w io.Writer) {
 		fmt.Fprintf(w, "Waybill is running on sample data that keeps changing.\n\n  Console  %s\n  API key  %s\n\n", entrance.URL, entrance.APIKey)
+		fmt.Fprintf(w, "To be the customer, download the messy file and upload it in the portal.\n\n  File     %s\n  Portal   %s\n\n", entrance.Sample, entrance.Portal)
 		fmt.Fprintf(w, "Things to try:\n  - orders-to-billing is broken. Read why, reset it, and watch it catch up.\n"+
 			"  - customers-to-newsletter has rejected records. Look up record 7.\n  - An alert to pager ends in the dead letter. Replay it.\n"+
 			"  - In another terminal: waybill status -c %s\n\nCtrl-C stops it and removes the sample.\n", shellWord(entrance.Config))
@@ -95,4 +103,14 @@ func (p *program) serveDemo(ctx context.Context, listen string) (err error) {
 		got, err := api.Call[api.OneDataset](ctx, server.API.Client(), http.MethodGet, api.Path("/import/datasets/%s", name), nil)
 		return err == nil && got.Dataset.ActiveRun == nil && time.Until(*got.Dataset.NextRunAt) > time.Second
 	})
+}
+
+// inviteToDemo makes a provider who has connected nothing yet, and returns its link.
+func inviteToDemo(ctx context.Context, client *api.Client) (string, error) {
+	provider := run.ProviderChange{ID: "kestrel", Name: new("Kestrel Freight"), Products: &[]string{"crm"}}
+	if _, err := api.Call[api.OneProvider](ctx, client, http.MethodPost, "/import/providers", api.ProviderPatch{Provider: provider}); err != nil {
+		return "", err
+	}
+	made, err := api.Call[api.OneMagicLink](ctx, client, http.MethodPost, api.Path("/import/providers/%s/magic-links", provider.ID), nil)
+	return made.MagicLink.Link, err
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +17,7 @@ import (
 	"time"
 )
 
-const liveConfig = `server: {listen: %q, drain_timeout: 2s}
+const liveConfig = `server: {listen: %q, drain_timeout: 2s, ` + Portal + `}
 retention: 24h
 
 sources:
@@ -49,6 +51,16 @@ destinations:
   billing:
     type: webhook_batch
     request_template: {uri: "RECEIVER/billing"}
+  contacts:
+    type: webhook_batch
+    request_template: {uri: "RECEIVER/contacts"}
+    record_schema: ` + ContactSchema + `
+
+products:
+  crm:
+    schedule: "@hourly"
+    objects:
+      contacts: {destination: contacts}
 
 streams:
   customers-to-crm: {dataset: customers, destination: crm}
@@ -88,7 +100,7 @@ func NewLive(ctx context.Context, listen string) (*Live, error) {
 		l.spoilEmail(row)
 	}
 	l.addOrders(600)
-	if err := l.save(); err != nil {
+	if err := errors.Join(l.save(), os.WriteFile(filepath.Join(l.dir, "logo.svg"), []byte(Logo), 0o600)); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -153,6 +165,7 @@ func liveReceivers() http.Handler {
 			http.Error(w, `{"error": "email is not a valid address"}`, http.StatusUnprocessableEntity)
 		}
 	})
+	mux.HandleFunc("GET "+samplePath, serveSample)
 	mux.Handle("/billing", failFirst(1, http.StatusInternalServerError, `{"error": "the invoices database is read-only during maintenance"}`))
 	mux.Handle("/pager", failFirst(2, http.StatusBadGateway, "no upstream is available"))
 	return mux

@@ -14,6 +14,7 @@ import (
 // site is a temporary folder with a config, and the receiver that it names.
 type site struct {
 	dir, config string
+	url         string // the receiver's
 	receiver    *http.Server
 }
 
@@ -23,8 +24,9 @@ func newSite(ctx context.Context, config string, receiver http.Handler) (*site, 
 	if err != nil {
 		return nil, err
 	}
+	url := "http://" + listener.Addr().String()
 	s := &site{
-		config:   strings.ReplaceAll(config, "RECEIVER", "http://"+listener.Addr().String()),
+		config: strings.ReplaceAll(config, "RECEIVER", url), url: url,
 		receiver: &http.Server{Handler: receiver, ReadHeaderTimeout: 10 * time.Second},
 	}
 	go func() { _ = s.receiver.Serve(listener) }() // If it stops early, the loads say so.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/server/console"
+	"github.com/waybill/waybill/internal/server/portal"
 	"github.com/waybill/waybill/internal/store/state"
 )
 
@@ -54,6 +55,7 @@ func Serve(ctx context.Context, c *config.Config, adapters Adapters) (*Server, e
 	}
 
 	console.Mount(s.API, clockwork.NewRealClock())
+	portal.Mount(s.API)
 	s.http = &http.Server{
 		Handler: s, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),

@@ -82,6 +82,7 @@ func (c *console) route() {
 		c.handle("GET", p.pattern, p.operation, c.show(p.build))
 	}
 	c.handle("GET", "errors.csv", "download-errors", c.downloadFaults)
+	c.handle("POST", "providers/{id}/link", "create-magic-link", c.createLink)
 	c.handle("POST", "keys/create", "create-key", c.createKey)
 	c.handle("POST", "keys/{id}/revoke", "revoke-key", c.act(c.revokeKey))
 	for _, a := range actions {

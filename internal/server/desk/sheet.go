@@ -70,7 +70,7 @@ func (s *Sheet) Write(ctx context.Context, to io.Writer) error {
 	w := csv.NewWriter(to)
 	write := func(cells []string) error {
 		for i := range cells {
-			cells[i] = inert(cells[i])
+			cells[i] = Inert(cells[i])
 		}
 		return w.Write(cells)
 	}
@@ -113,8 +113,8 @@ var (
 	formula = regexp.MustCompile(`(^|[;\t\r\n])([\s"\p{Z}]*[-+=@－＋＝＠])`)
 )
 
-// inert puts an apostrophe before whatever a spreadsheet could take for a formula.
-func inert(cell string) string {
+// Inert puts an apostrophe before whatever a spreadsheet could take for a formula.
+func Inert(cell string) string {
 	cell = run.Excerpt(cell, sheetCell)
 	if plainNumber.MatchString(cell) {
 		return cell

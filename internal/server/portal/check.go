@@ -1,0 +1,223 @@
+package portal
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/transform/mapping"
+)
+
+// So many rows of each sort are shown.
+const (
+	shownBad  = 50
+	shownGood = 10
+)
+
+type checkView struct {
+	Object    *object
+	What      string
+	Problem   *trouble
+	Questions []*question
+	// Waits is true while a question must be answered.
+	Waits   bool
+	Settled []settled
+
+	Read, Good, Bad int64
+	// Halts is true if it cannot go ahead as it is.
+	Halts   bool
+	IsWhole bool
+	Changes *trial.Changes
+	// Empties is true if most of what has arrived before would be removed.
+	Empties  bool
+	Reasons  []reason
+	Headings []string
+	Rows     []checkedRow
+	// Digest stands for the part that was checked.
+	Digest, Seen string
+}
+
+// reason is what is wrong with a row, in words.
+type reason struct{ Where, Field, Text string }
+
+type checkedRow struct {
+	Where string
+	Bad   bool
+	Cells []checkedCell
+	// Whole is what is wrong with the row as a whole.
+	Whole string
+}
+
+type checkedCell struct{ Text, Wrong string }
+
+// digest stands for what some parts would read and send.
+func digest(parts ...*part) string {
+	sum := sha256.Sum256(run.Logged(each(parts, func(p *part) part {
+		bare := *p
+		bare.ID, bare.Accepted, bare.Seen, bare.Earlier = "", false, nil, nil
+		return bare
+	})))
+	return hex.EncodeToString(sum[:12])
+}
+
+func (v *visit) try(o *object, p *part, plan bool) (trial.Rehearsal, error) {
+	draft := trial.StreamDraft{Stream: run.Logged(p.stream(o)), Dataset: p.dataset(o), Plan: plan}
+	if o.Stream != nil {
+		draft.StreamID, draft.DatasetID = o.Stream.ID, o.Dataset.ID
+	}
+	return call[trial.Rehearsal](v, http.MethodPost, "/import/test-stream", draft)
+}
+
+func (v *visit) checkPage() error {
+	o, schema, ok, err := v.ready()
+	if !ok {
+		return err
+	}
+	p := v.partFor(o)
+	unmapped := func(f config.RecordField) bool { _, mapped := p.Mappings[f.Name]; return f.IsRequired && !mapped }
+	if !p.Mapped || lost(p.columns(), columnsOf(schema)) != "" || slices.ContainsFunc(o.Fields, unmapped) {
+		return v.goTo(v.path("map", o))
+	}
+	view := checkView{Object: o, What: v.describe(p), Settled: settledIn(o, p), Digest: digest(p)}
+	preview, err := v.try(o, p, false)
+	if err != nil {
+		return err
+	}
+	// Everything is read only once the first rows raise no question; and a table
+	// only if there is something to compare it with, or it is that short.
+	if v.ask(o, p, preview, &view); preview.Error == nil && !view.Waits && (p.Glob != "" || o.Stream != nil || preview.IsWhole) {
+		if preview, err = v.try(o, p, true); err != nil {
+			return err
+		}
+		v.ask(o, p, preview, &view)
+	}
+	if preview.Error != nil {
+		q, err := v.fileQuestion(o, p, preview.Error.Setting)
+		if err != nil {
+			return err
+		}
+		if view.Questions, view.Waits = []*question{q}, true; q == nil {
+			view.Questions, view.Problem = nil, v.readingTrouble(p, preview.Error)
+		}
+	}
+	view.fill(o, p, preview)
+	return v.show(http.StatusOK, "check", page{Title: "Check your " + o.Noun(), Step: 4, Steps: v.steps(o), Wide: true, View: view})
+}
+
+func fieldNamed(o *object, name string) config.RecordField {
+	if at := slices.IndexFunc(o.Fields, func(f config.RecordField) bool { return f.Name == name }); at >= 0 {
+		return o.Fields[at]
+	}
+	return config.RecordField{Name: name}
+}
+
+// ask finds one question for each field. Offers wait until the needed ones are answered.
+func (v *visit) ask(o *object, p *part, preview trial.Rehearsal, view *checkView) {
+	asked := map[string]*question{}
+	for _, row := range preview.Rows {
+		for _, problem := range row.Problems {
+			given, mapped := p.Mappings[problem.Field]
+			if before := asked[problem.Field]; !mapped || before != nil && before.Needed {
+				continue
+			}
+			if q := v.cellQuestion(o, fieldNamed(o, problem.Field), given, problem); q != nil && (q.Needed || asked[problem.Field] == nil) {
+				asked[problem.Field], view.Waits = q, view.Waits || q.Needed
+			}
+		}
+	}
+	view.Questions = nil
+	for _, field := range o.Fields {
+		if q := asked[field.Name]; q != nil && q.Needed == view.Waits {
+			view.Questions = append(view.Questions, q)
+		}
+	}
+}
+
+func (c *checkView) fill(o *object, p *part, preview trial.Rehearsal) {
+	fields := slices.DeleteFunc(slices.Clone(o.Fields), func(f config.RecordField) bool { _, mapped := p.Mappings[f.Name]; return !mapped })
+	if len(o.Fields) == 0 && len(preview.Rows) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(cellsOf(preview.Rows[0].Source))) {
+			fields = append(fields, config.RecordField{Name: name, Title: name})
+		}
+	}
+	c.Read, c.IsWhole, c.Changes, c.Headings = preview.Read, preview.IsWhole, preview.Changes, each(fields, fieldLabel)
+	good := 0
+	for _, row := range preview.Rows {
+		if len(row.Problems) == 0 {
+			good++
+		} else {
+			c.Bad++
+		}
+		if len(row.Problems) == 0 && good <= shownGood || len(row.Problems) > 0 && c.Bad <= shownBad {
+			c.add(o, fields, row)
+		}
+	}
+	if c.Good = int64(good); c.Changes != nil {
+		changes := c.Changes
+		c.Good, c.Halts = changes.New, changes.Halts
+		c.Bad, c.Seen, c.Empties = changes.Failing, string(run.Logged(changes)), 2*changes.Deleted > o.Dataset.Records
+	}
+	c.Halts = c.Halts || c.Bad > 0 && c.Bad == c.Read
+}
+
+func where(line int, id string) string {
+	if line > 0 {
+		return "Row " + strconv.Itoa(line)
+	}
+	return cmp.Or(clip(id, 40), "A row")
+}
+
+func (c *checkView) add(o *object, fields []config.RecordField, row trial.Row) {
+	data, shown := cellsOf(row.Data), checkedRow{Where: where(row.Line, row.ID), Bad: len(row.Problems) > 0}
+	shown.Cells = each(fields, func(f config.RecordField) checkedCell { return checkedCell{Text: shownValue(f, data[f.Name])} })
+	for _, problem := range row.Problems {
+		field := fieldNamed(o, problem.Field)
+		text := cellTrouble(field, problem, row.ID)
+		c.Reasons = append(c.Reasons, reason{shown.Where, fieldLabel(field), text})
+		if at := slices.IndexFunc(fields, func(f config.RecordField) bool { return f.Name == problem.Field }); at >= 0 {
+			shown.Cells[at] = checkedCell{textOf(problem.Value), cellVerdict(field, problem)}
+		} else {
+			shown.Whole = text
+		}
+	}
+	if len(data) == 0 && !slices.ContainsFunc(row.Problems, func(p mapping.Flaw) bool { return p.Field != "" }) {
+		shown.Cells = nil
+	}
+	c.Rows = append(c.Rows, shown)
+}
+
+// accept notes that a part was seen as it is. A change to what runs takes effect at once.
+func (v *visit) accept() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	same := false
+	err = v.edit(func() {
+		p := v.partFor(o)
+		if same = digest(p) == v.r.PostFormValue("digest") && p.Mapped; same {
+			p.Accepted, p.ID, p.Seen = true, cmp.Or(p.ID, v.newID(o.Name)), nil
+			_ = json.Unmarshal([]byte(v.r.PostFormValue("seen")), &p.Seen) // Nothing may have been counted.
+			v.draft.Parts[o.Name] = p
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case o.Stream != nil && same:
+		return v.launch([]*object{o})
+	case o.Stream != nil && v.draft.Parts[o.Name] == nil:
+		return v.goTo(v.base) // The first of two clicks has done it.
+	case same:
+		return v.goTo(v.base + "start")
+	}
+	return v.goTo(v.path("check", o))
+}

@@ -1,0 +1,320 @@
+package portal
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/transform/names"
+	"github.com/waybill/waybill/schemas"
+)
+
+const (
+	shownOptions = 40
+	shownSamples = 5
+)
+
+// option is a table, a file or a sheet.
+type option struct {
+	Name, In, Value string
+	Chosen          bool
+}
+
+type chooseView struct {
+	Object  *object
+	Others  []*object
+	What    string // table, sheet or file
+	Options []option
+	Search  string
+	More    bool
+	Pattern *string
+	// HasPattern is true if the Pattern is in use, and not only offered.
+	HasPattern bool
+	Drop       *drop
+
+	Chosen   string
+	Problem  *trouble
+	Question *question
+	Columns  []string
+	Rows     [][]string
+	Key      [2]string
+	// LostKey is a column of the key that is no longer there.
+	LostKey            string
+	Cursor             string
+	UsesCursor         bool
+	IsText, Headerless bool
+}
+
+func (v *visit) catalog(source, search string) (trial.Catalog, error) {
+	return call[trial.Catalog](v, http.MethodGet, api.Path("/import/sources/%s/tables?search=", source)+url.QueryEscape(search), nil)
+}
+
+func (v *visit) choosePage() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	p := v.partFor(o)
+	if p.Source == "" {
+		return v.goTo(v.steps(o)[0].Path)
+	}
+	view := chooseView{Object: o, What: "table", Search: v.r.FormValue("search")}
+	view.Others = slices.DeleteFunc(slices.Clone(v.objects), (*object).Managed)
+	catalog, err := v.catalog(p.Source, view.Search)
+	if err != nil {
+		return err
+	}
+	if catalog.Error != nil {
+		view.Problem = v.connectionTrouble(catalog.Error)
+	}
+	options := optionsOf(catalog)
+	if !p.chosen() && view.Search == "" {
+		if err := v.propose(o, options); err != nil {
+			return err
+		}
+		p = v.partFor(o)
+	}
+	view.list(p, options)
+	if v.isUpload(p.Source) {
+		view.Drop = v.drop(o, "")
+	} else if v.sources[p.Source].Vendor == "files" {
+		view.What, view.Pattern = "file", new("")
+		if strings.Contains(p.Glob, "*") {
+			view.Pattern, view.HasPattern = &p.Glob, true
+		}
+	}
+	if p.chosen() && view.Problem == nil {
+		if err := v.sample(o, &view); err != nil {
+			return err
+		}
+	}
+	return v.show(http.StatusOK, "choose", page{Title: "Choose your " + o.Noun(), Step: 2, Steps: v.steps(o), View: view})
+}
+
+// place is what an option's Value holds.
+type place struct{ Table, Glob, Sheet string }
+
+func optionsOf(catalog trial.Catalog) (options []option) {
+	for _, t := range catalog.Tables {
+		switch {
+		case t.Glob == "":
+			options = append(options, option{Name: t.Name, Value: string(run.Logged(place{Table: t.Name}))})
+		case len(t.Sheets) == 0:
+			options = append(options, option{Name: fileName(t.Glob), Value: string(run.Logged(place{Glob: t.Glob}))})
+		}
+		for _, sheet := range t.Sheets {
+			options = append(options, option{Name: sheet, In: fileName(t.Glob), Value: string(run.Logged(place{Glob: t.Glob, Sheet: sheet}))})
+		}
+	}
+	return options
+}
+
+func (c *chooseView) list(p *part, options []option) {
+	chosen := string(run.Logged(place{p.Table, p.Glob, p.Sheet}))
+	for i, option := range options {
+		if option.Chosen = option.Value == chosen; i < shownOptions || option.Chosen {
+			c.Options = append(c.Options, option)
+		}
+		if option.In != "" {
+			c.What = "sheet"
+		} else if c.What == "table" && p.Table == "" && p.Glob != "" {
+			c.What = "file"
+		}
+	}
+	c.More = len(options) > shownOptions || c.Search != ""
+}
+
+// propose chooses the option that is named like the object, or the only table.
+func (v *visit) propose(o *object, options []option) error {
+	var all []string
+	for _, option := range options {
+		all = append(all, option.Name)
+	}
+	at := slices.Index(all, likeliest(o.Name, all))
+	if at < 0 || len(v.objects) > 1 && !mentions(all[at], o.Name) {
+		return nil
+	}
+	return v.pick(o, options[at].Value)
+}
+
+func (v *visit) pick(o *object, value string) error {
+	var to place
+	if json.Unmarshal([]byte(value), &to) != nil || (to.Table == "") == (to.Glob == "") {
+		return noSuchPage
+	}
+	return v.editPart(o, func(p *part) { p.point(p.Source, to.Table, to.Glob, to.Sheet) })
+}
+
+func (v *visit) choose() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	value := v.r.PostFormValue("option")
+	if pattern := strings.Trim(v.r.PostFormValue("pattern"), "/ "); value == "" && pattern != "" && doublestar.ValidatePattern(pattern) {
+		value = string(run.Logged(place{Glob: pattern, Sheet: v.partFor(o).Sheet}))
+	}
+	if value != "" {
+		if err := v.pick(o, value); err != nil {
+			return err
+		}
+	}
+	return v.goTo(v.path("choose", o))
+}
+
+func (v *visit) schemaOf(p *part) (trial.Schema, error) {
+	schema, err := call[trial.Schema](v, http.MethodPost, api.Path("/import/sources/%s/get-schema", p.Source), api.SchemaTrial{Dataset: run.Logged(p.where())})
+	if statusOf(err) == http.StatusBadRequest {
+		return trial.Schema{Error: &run.Error{Code: run.CodeInvalidRequest, Message: err.Error()}}, nil
+	}
+	return schema, err
+}
+
+// look reads the start of what an object's part names, and has the part take over
+// how its file seems to be written.
+func (v *visit) look(o *object) (trial.Schema, error) {
+	for {
+		p := v.partFor(o)
+		schema, err := v.schemaOf(p)
+		if err != nil {
+			return schema, err
+		}
+		learnt := settingsFrom(schema, p)
+		if len(learnt) == 0 {
+			return schema, nil
+		}
+		err = v.editPart(o, func(p *part) {
+			for key, value := range learnt {
+				p.set(key, value)
+			}
+		})
+		if err != nil {
+			return schema, err
+		}
+	}
+}
+
+// settingsFrom returns only keys that the part lacks. It leaves out the guesses
+// about cells, which are asked about field by field.
+func settingsFrom(schema trial.Schema, p *part) map[string]json.RawMessage {
+	learnt := map[string]json.RawMessage{}
+	for _, key := range fileSettings {
+		switch value := schema.Settings[key]; {
+		case p.Settings[key] != nil:
+		case schema.Error != nil && schema.Error.Setting == key && p.Earlier[key] != nil:
+			learnt[key] = p.Earlier[key]
+		case value == nil:
+		case key == "null_values" && strings.Contains(string(value), `"NULL"`):
+			learnt[key] = run.Logged([]string{`\N`, "NULL"})
+		case key == "null_values":
+			learnt[key] = run.Logged([]string{`\N`})
+		default:
+			learnt[key] = value
+		}
+	}
+	return learnt
+}
+
+func columnsOf(schema trial.Schema) (columns []string) {
+	for _, c := range schema.Columns {
+		columns = append(columns, c.Name)
+	}
+	return columns
+}
+
+// lost returns the first of some columns that is not among others, or "".
+func lost(named, columns []string) string {
+	if at := slices.IndexFunc(named, func(name string) bool { return names.Index(columns, name) < 0 }); at >= 0 {
+		return named[at]
+	}
+	return ""
+}
+
+func (v *visit) sample(o *object, view *chooseView) error {
+	schema, err := v.look(o)
+	if err != nil {
+		return err
+	}
+	p := v.partFor(o)
+	view.Chosen = v.describe(p)
+	if schema.Error != nil {
+		if view.Question, err = v.fileQuestion(o, p, schema.Error.Setting); view.Question == nil && (schema.Error.Setting != "sheet" || view.What != "sheet") {
+			view.Problem = v.readingTrouble(p, schema.Error)
+		}
+		return err
+	}
+	view.Columns = columnsOf(schema)
+	if len(view.Columns) == 0 {
+		view.Problem = &trouble{Title: "There is nothing in it", Text: "We found no columns. Choose another, or upload a file that has rows."}
+	}
+	for _, row := range schema.Rows[:min(len(schema.Rows), shownSamples)] {
+		cells := cellsOf(row)
+		view.Rows = append(view.Rows, each(view.Columns, func(column string) string { return cells[column] }))
+	}
+	key := p.Key
+	if view.LostKey = lost(key, view.Columns); len(key) == 0 || view.LostKey != "" {
+		key = schema.PrimaryKey
+	}
+	for i, name := range key[:min(len(key), len(view.Key))] {
+		if at := names.Index(view.Columns, name); at >= 0 && len(key) <= len(view.Key) {
+			view.Key[i] = view.Columns[at]
+		}
+	}
+	view.Cursor, view.UsesCursor = cmp.Or(p.Cursor, schema.Cursor), p.Cursor != ""
+	view.Headerless = string(p.Settings["header"]) == "false"
+	view.IsText = p.Glob != "" && !strings.Contains(strings.ToLower(p.Glob), ".json") && !strings.HasSuffix(strings.ToLower(p.Glob), ".parquet")
+	return nil
+}
+
+// cellsOf gives a row's values as text, and "" for null.
+func cellsOf(row json.RawMessage) map[string]string {
+	cells := map[string]string{}
+	// The API's encoder escapes more than the canonical form does.
+	if canonical, err := schemas.AppendJSON(nil, row); err == nil && canonical[0] == '{' {
+		for name, value := range schemas.Fields(canonical) {
+			cells[string(name)] = textOf(value)
+		}
+	}
+	return cells
+}
+
+func textOf(value json.RawMessage) (text string) {
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
+}
+
+func (v *visit) setKey() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	key := slices.Compact(slices.DeleteFunc(slices.Clone(v.r.PostForm["key"]), func(name string) bool { return name == "" }))
+	if len(key) == 0 {
+		return v.goTo(v.path("choose", o))
+	}
+	if err := v.editPart(o, func(p *part) { p.Key, p.Cursor = key, v.r.PostFormValue("cursor") }); err != nil {
+		return err
+	}
+	return v.goTo(v.path("map", o))
+}
+
+// describe names what a part reads.
+func (v *visit) describe(p *part) string {
+	switch {
+	case p.Sheet != "":
+		return p.Sheet + " in " + fileName(p.Glob)
+	case p.chosen():
+		return p.Table + fileName(p.Glob)
+	}
+	return cmp.Or(v.connectionOf(p.Source).Form["host"], "your connection")
+}

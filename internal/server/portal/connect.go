@@ -1,0 +1,280 @@
+package portal
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+)
+
+// hostKey is the form's field for a fingerprint that was confirmed.
+const hostKey = "host_key"
+
+type connectView struct {
+	Object *object
+	Drop   *drop
+	Groups []kindGroup
+	// Again is a connection that was made before, if any.
+	Again *step
+}
+
+type kindGroup struct {
+	Name  string
+	Kinds []kind
+}
+
+func (v *visit) connectPage() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	return v.showConnect(http.StatusOK, o, "")
+}
+
+func (v *visit) showConnect(status int, o *object, problem string) error {
+	view := connectView{Object: o, Drop: v.drop(o, problem)}
+	for _, name := range []string{databases, storage} {
+		if group := slices.DeleteFunc(v.kinds(), func(k kind) bool { return k.Group != name }); len(group) > 0 {
+			view.Groups = append(view.Groups, kindGroup{name, group})
+		}
+	}
+	if p := v.partFor(o); p.Source != "" && (p.chosen() || !v.isUpload(p.Source)) {
+		view.Again = &step{v.describe(p), v.path("choose", o)}
+	}
+	return v.show(status, "connect", page{Title: "Where are your " + o.Noun() + "?", Step: 1, Steps: v.steps(o), View: view})
+}
+
+type connectionView struct {
+	Kind   kind
+	Object string
+	Values map[string]string
+	// Wrong has what is the matter with single inputs.
+	Wrong   map[string]string
+	Problem *trouble
+	// Fingerprint is to be confirmed, and PublicKey to be let in.
+	Fingerprint, PublicKey string
+	InUse                  bool
+}
+
+// AboutEncryption reports whether that part of the form needs to be seen.
+func (c connectionView) AboutEncryption() bool {
+	return c.Problem != nil && strings.Contains(c.Problem.Text, "under Encryption") || cmp.Or(c.Values["encryption"], "require") != "require"
+}
+
+// shownInput is an input with its state.
+type shownInput struct {
+	input
+	Value, Wrong string
+}
+
+// Section returns the inputs of one part of the form.
+func (c connectionView) Section(name string) (inputs []shownInput) {
+	for _, in := range c.Kind.Inputs {
+		if in.Section != name {
+			continue
+		}
+		shown := shownInput{input: in, Wrong: c.Wrong[in.Name]}
+		if !in.Secret {
+			shown.Value = cmp.Or(c.Values[in.Name], in.Default)
+		}
+		inputs = append(inputs, shown)
+	}
+	return inputs
+}
+
+func (v *visit) kind() (kind, *object, error) {
+	offered := v.kinds()
+	at := slices.IndexFunc(offered, func(k kind) bool { return k.ID == v.r.PathValue("kind") })
+	if at < 0 {
+		return kind{}, nil, noSuchPage
+	}
+	o, err := v.editable()
+	return offered[at], o, err
+}
+
+// slot names a kind's place among the draft's connections. A source that is in
+// use cannot be given a tunnel, whose key must be saved before it can be tried.
+func slot(k kind, form map[string]string) string {
+	if form["tunnel.host"] != "" {
+		return k.ID + "+ssh"
+	}
+	return k.ID
+}
+
+func (v *visit) connectionPage() error {
+	k, o, err := v.kind()
+	if err != nil {
+		return err
+	}
+	known := v.draft.Connections[k.ID]
+	if tunnelled := v.draft.Connections[k.ID+"+ssh"]; tunnelled.ID != "" && (known.ID == "" || known.ID != v.partFor(o).Source) {
+		known = tunnelled
+	}
+	return v.showConnection(http.StatusOK, o, known.ID, connectionView{Kind: k, Values: known.Form})
+}
+
+func (v *visit) showConnection(status int, o *object, source string, view connectionView) error {
+	var shown struct {
+		Tunnel struct {
+			PublicKey string `json:"public_key"`
+		} `json:"ssh_tunnel"`
+	}
+	_ = json.Unmarshal(v.sources[source].Definition, &shown) // There may be no source yet.
+	view.Object, view.PublicKey, view.InUse = o.Name, shown.Tunnel.PublicKey, v.inUse(source)
+	return v.show(status, "connection", page{Title: "Connect to " + view.Kind.Name, Step: 1, Steps: v.steps(o), View: view})
+}
+
+func (v *visit) inUse(source string) bool {
+	return slices.ContainsFunc(v.datasets, func(d run.Dataset) bool { return d.SourceID == source })
+}
+
+var hostName = regexp.MustCompile(`^([\pL\pN._-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?)$`)
+
+// readForm returns what was typed, and what is plainly wrong with it.
+func (v *visit) readForm(k kind) (form, wrong map[string]string) {
+	form, wrong = map[string]string{hostKey: v.r.PostFormValue(hostKey)}, map[string]string{}
+	for _, in := range k.Inputs {
+		value := v.r.PostFormValue(in.Name)
+		if !strings.HasSuffix(in.Name, "password") && !strings.HasSuffix(in.Name, "passphrase") {
+			value = strings.TrimSpace(value)
+		}
+		form[in.Name] = value
+		port, _ := strconv.ParseUint(value, 10, 16)
+		switch needed := !in.Optional || in.Name == "tunnel.user" && form["tunnel.host"] != ""; {
+		case value == "" && needed:
+			wrong[in.Name] = "Fill this in."
+		case value == "":
+		case strings.HasSuffix(in.Name, "host") && !hostName.MatchString(value):
+			wrong[in.Name] = "Give only the name, with nothing before or after it."
+		case strings.HasSuffix(in.Name, "port") && (port == 0 || strconv.FormatUint(port, 10) != value):
+			wrong[in.Name] = "Give a number up to 65535."
+		case in.Choices != nil && !slices.ContainsFunc(in.Choices, func(c choice) bool { return c.Value == value }):
+			wrong[in.Name] = "Choose one."
+		}
+	}
+	return form, wrong
+}
+
+var fingerprint = regexp.MustCompile(`the server's key (SHA256:[A-Za-z0-9+/]+)`)
+
+// connect saves a new source even if it cannot be reached yet, since nothing reads
+// from it. One that is in use changes only to what works.
+func (v *visit) connect() error {
+	k, o, err := v.kind()
+	if err != nil {
+		return err
+	}
+	form, wrong := v.readForm(k)
+	view, body := connectionView{Kind: k, Values: form, Wrong: wrong}, k.source(form)
+	if len(wrong) > 0 {
+		return v.showConnection(http.StatusUnprocessableEntity, o, v.draft.Connections[slot(k, form)].ID, view)
+	}
+	if body.ID, err = v.reserve(slot(k, form), k.ID); err != nil {
+		return err
+	}
+	inUse := v.inUse(body.ID)
+	if !inUse {
+		err = v.saveConnection(k, form, body)
+	}
+	var tried trial.Connection
+	if err == nil {
+		tried, err = call[trial.Connection](v, http.MethodPost, "/import/test-source", api.SourceTrial{SourceID: body.ID, Source: run.Logged(body)})
+	}
+	if statusOf(err) == http.StatusBadRequest {
+		tried.Error, err = &run.Error{Code: run.CodeInvalidRequest, Message: err.Error()}, nil
+	}
+	if err != nil {
+		return err
+	}
+	if tried.Error != nil {
+		view.Problem = v.connectionTrouble(tried.Error)
+		if found := fingerprint.FindStringSubmatch(tried.Error.Message); found != nil {
+			view.Fingerprint = found[1]
+		}
+		return v.showConnection(http.StatusUnprocessableEntity, o, body.ID, view)
+	}
+	if inUse {
+		if err := v.saveConnection(k, form, body); err != nil {
+			return err
+		}
+	}
+	if inUse && o.live != nil && o.live.Source == body.ID && v.draft.Parts[o.Name] == nil {
+		return v.runNow()
+	}
+	return v.use(o, body.ID)
+}
+
+// use has an object read from a source, and those that are not chosen yet too.
+func (v *visit) use(o *object, source string) error {
+	err := v.edit(func() {
+		v.draft.Source = source
+		maps.DeleteFunc(v.draft.Parts, func(_ string, p *part) bool { return !p.chosen() && !p.Mapped })
+	})
+	if err == nil && v.partFor(o).Source != source {
+		err = v.editPart(o, func(p *part) { p.point(source, "", "", "") })
+	}
+	if err != nil {
+		return err
+	}
+	return v.goTo(v.path("choose", o))
+}
+
+// reserve returns the ID of the source in a slot, which need not exist yet.
+func (v *visit) reserve(slot, kind string) (string, error) {
+	err := v.edit(func() {
+		if v.draft.Connections[slot].ID == "" {
+			v.draft.Connections[slot] = connection{ID: v.newID(kind), Kind: kind}
+		}
+	})
+	return v.draft.Connections[slot].ID, err
+}
+
+func (v *visit) saveConnection(k kind, form map[string]string, body sourceBody) error {
+	if err := v.saveSource(body); err != nil {
+		return err
+	}
+	kept := maps.Clone(form)
+	for _, in := range k.Inputs {
+		if in.Secret {
+			delete(kept, in.Name)
+		}
+	}
+	return v.edit(func() { v.draft.Connections[slot(k, form)] = connection{body.ID, k.ID, kept} })
+}
+
+func (v *visit) saveSource(body sourceBody) error {
+	saved, err := put[api.OneSource](v, config.SourceKind, body.ID, run.Logged(body))
+	if err == nil {
+		v.sources[body.ID] = saved.Source
+	}
+	return err
+}
+
+// put makes a resource whose body has its ID, or changes it if it is there.
+func put[T any](v *visit, kind config.Kind, id string, body json.RawMessage) (T, error) {
+	path, wrapped := "/import/"+string(kind)+"s", map[config.Kind]json.RawMessage{kind: body}
+	saved, err := call[T](v, http.MethodPost, path, wrapped)
+	if statusOf(err) == http.StatusConflict {
+		return call[T](v, http.MethodPatch, path+api.Path("/%s", id), wrapped)
+	}
+	return saved, err
+}
+
+// connectionOf returns the zero connection for a source that the portal did not make.
+func (v *visit) connectionOf(source string) connection {
+	for _, c := range v.draft.Connections {
+		if c.ID == source {
+			return c
+		}
+	}
+	return connection{}
+}

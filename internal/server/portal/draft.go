@@ -1,0 +1,235 @@
+package portal
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/transform/mapping"
+)
+
+// draft is what a provider has entered for a product and not yet started. Nothing
+// runs from it, and it holds no credential.
+type draft struct {
+	// Connections are the sources that the portal made, one of each kind.
+	Connections map[string]connection `json:"connections"`
+	// Source was connected last.
+	Source string           `json:"source"`
+	Parts  map[string]*part `json:"parts"`
+}
+
+type connection struct {
+	ID   string            `json:"id"`
+	Kind string            `json:"kind"`
+	Form map[string]string `json:"form"`
+}
+
+// part is how one object is read and mapped.
+type part struct {
+	// ID is for the dataset and stream that it will make, so that starting twice makes one of each.
+	ID     string `json:"id"`
+	Source string `json:"source"`
+	Table  string `json:"table,omitempty"`
+	Glob   string `json:"glob,omitempty"`
+	Sheet  string `json:"sheet,omitempty"`
+	// Settings say how the file is written. Earlier are those of the file before,
+	// which are tried only where this one raises the same question.
+	Settings map[string]json.RawMessage `json:"settings,omitempty"`
+	Earlier  map[string]json.RawMessage `json:"earlier,omitempty"`
+	Key      []string                   `json:"key,omitempty"`
+	Cursor   string                     `json:"cursor,omitempty"`
+	Mappings map[string]mapping.Field   `json:"mappings,omitempty"`
+	Mapped   bool                       `json:"mapped,omitempty"`
+	// Accepted is true once it was checked as it is. Seen is what the check counted, if it did.
+	Accepted bool           `json:"accepted,omitempty"`
+	Seen     *trial.Changes `json:"seen,omitempty"`
+}
+
+var (
+	fileSettings = []string{"encoding", "separator", "header", "quote", "escape", "row_names", "records_path", "path_columns", "null_values", "format"}
+	// otherKeys are the rest of a dataset's keys that the portal sets, or can leave alone.
+	otherKeys = []string{"source_id", "table", "glob", "sheet", "files", "primary_key_column", "last_modified_column", "full_schedule", "detect_deletes", "select", "schedule", "timezone"}
+)
+
+// partOf returns nil for what the portal's pages could not show, and so would spoil.
+func partOf(dataset run.Dataset, stream run.Stream) *part {
+	var keys map[string]json.RawMessage
+	var read struct {
+		Table, Glob, Sheet, Files string
+		Cursor                    string `json:"last_modified_column"`
+	}
+	var sent struct {
+		Filter   string
+		Mappings map[string]json.RawMessage
+	}
+	if json.Unmarshal(dataset.Definition, &keys) != nil || json.Unmarshal(dataset.Definition, &read) != nil || json.Unmarshal(stream.Definition, &sent) != nil {
+		return nil
+	}
+	if sent.Filter != "" || len(dataset.StreamIDs) > 1 || read.Files != "latest" && strings.Contains(read.Glob, "*") {
+		return nil
+	}
+	p := &part{
+		Source: dataset.SourceID, Table: read.Table, Glob: read.Glob, Sheet: read.Sheet, Key: dataset.PrimaryKey, Cursor: read.Cursor,
+		Settings: map[string]json.RawMessage{}, Mappings: map[string]mapping.Field{}, Mapped: true,
+	}
+	for key, value := range keys {
+		if slices.Contains(fileSettings, key) {
+			p.Settings[key] = value
+		} else if !slices.Contains(otherKeys, key) {
+			return nil
+		}
+	}
+	for name, given := range sent.Mappings {
+		var field mapping.Field
+		if json.Unmarshal(given, &field.Column) != nil && json.Unmarshal(given, &field) != nil || field.Expr != "" {
+			return nil
+		}
+		p.Mappings[name] = field
+	}
+	return p
+}
+
+func (p *part) chosen() bool { return p.Table != "" || p.Glob != "" }
+
+// where returns the keys of a dataset that say what to read, and how.
+func (p *part) where() map[string]json.RawMessage {
+	keys := map[string]json.RawMessage{}
+	maps.Copy(keys, p.Settings)
+	for key, value := range map[string]string{"table": p.Table, "glob": p.Glob, "sheet": p.Sheet} {
+		if value != "" {
+			keys[key] = run.Logged(value)
+		}
+	}
+	if p.Glob != "" {
+		keys["files"] = run.Logged("latest")
+	}
+	return keys
+}
+
+// dataset returns its body, with null for the keys that an earlier one may have had.
+func (p *part) dataset(o *object) json.RawMessage {
+	keys := p.where()
+	keys["source_id"], keys["primary_key_column"], keys["detect_deletes"] = run.Logged(p.Source), run.Logged(p.Key), run.Logged(o.TakesDeletes)
+	if p.Cursor != "" {
+		keys["last_modified_column"], keys["full_schedule"] = run.Logged(p.Cursor), run.Logged("@daily")
+	}
+	if p.Table != "" && len(p.Mappings) > 0 {
+		// What is not mapped stays in their database.
+		keys["select"] = run.Logged(slices.Compact(slices.Sorted(slices.Values(p.columns()))))
+	}
+	for _, key := range slices.Concat(fileSettings, otherKeys) {
+		if keys[key] == nil && key != "schedule" && key != "timezone" {
+			keys[key] = json.RawMessage("null")
+		}
+	}
+	return run.Logged(keys)
+}
+
+// columns lists all that it names.
+func (p *part) columns() []string {
+	named := append(slices.Clone(p.Key), p.Cursor)
+	for _, field := range p.Mappings {
+		named = append(append(named, field.Column), field.Join...)
+	}
+	return slices.DeleteFunc(named, func(name string) bool { return name == "" })
+}
+
+func (p *part) stream(o *object) map[string]json.RawMessage {
+	keys := map[string]json.RawMessage{"object": run.Logged(o.ID), "mappings": json.RawMessage("null")}
+	if len(p.Mappings) > 0 {
+		keys["mappings"] = run.Logged(p.Mappings)
+	}
+	return keys
+}
+
+// point has it read something else, and keeps what may hold there too.
+func (p *part) point(source, table, glob, sheet string) {
+	if p.Source == source && p.Table == table && p.Glob == glob && p.Sheet == sheet {
+		return
+	}
+	if len(p.Settings) > 0 {
+		p.Earlier = p.Settings
+	}
+	p.Source, p.Table, p.Glob, p.Sheet, p.Settings, p.Cursor = source, table, glob, sheet, nil, ""
+}
+
+func (p *part) set(key string, value json.RawMessage) {
+	if p.Settings == nil {
+		p.Settings = map[string]json.RawMessage{}
+	}
+	p.Settings[key] = value
+}
+
+// partFor returns a copy of an object's part: its draft, or else what runs.
+func (v *visit) partFor(o *object) *part {
+	from := v.draft.Parts[o.Name]
+	if from == nil {
+		from = o.live
+	}
+	if from == nil {
+		from = &part{Source: v.draft.Source}
+	}
+	copied := *from
+	copied.Settings, copied.Mappings = maps.Clone(from.Settings), maps.Clone(from.Mappings)
+	if _, exists := v.sources[copied.Source]; !exists {
+		copied.point("", "", "", "")
+	}
+	return &copied
+}
+
+func (v *visit) decode(stored []byte) error {
+	v.draft = draft{Connections: map[string]connection{}, Parts: map[string]*part{}}
+	if stored == nil {
+		return nil
+	}
+	return json.Unmarshal(stored, &v.draft)
+}
+
+func (v *visit) readDraft() error {
+	return v.api.Control.View(v.r.Context(), func(tx *control.Tx) error { return v.decode(tx.Draft(v.link.ProviderID, v.link.Product)) })
+}
+
+// edit changes v.draft as it is stored now, and stores it. Like what it follows,
+// it is not called off when a second click drops the request.
+func (v *visit) edit(change func()) error {
+	return v.api.Control.Update(context.WithoutCancel(v.r.Context()), func(tx *control.Tx) error {
+		if provider := tx.Provider(v.link.ProviderID); provider == nil || provider.Erasing {
+			return linkEnded
+		}
+		if err := v.decode(tx.Draft(v.link.ProviderID, v.link.Product)); err != nil {
+			return err
+		}
+		change()
+		tx.PutDraft(v.link.ProviderID, v.link.Product, run.Logged(v.draft))
+		return nil
+	})
+}
+
+// editPart changes an object's part, which must then be checked again.
+func (v *visit) editPart(o *object, change func(*part)) error {
+	return v.edit(func() {
+		p := v.partFor(o)
+		before := run.Logged(p)
+		if change(p); bytes.Equal(before, run.Logged(p)) {
+			return
+		}
+		p.Accepted, p.Seen, v.draft.Parts[o.Name] = false, nil, p
+	})
+}
+
+// newID is one that the operator can read, and nobody can take beforehand.
+func (v *visit) newID(what string) string {
+	random := strings.ToLower(rand.Text()[:8])
+	if id := v.link.ProviderID + "-" + what + "-" + random; config.IsName(id) {
+		return id
+	}
+	return "portal-" + random
+}

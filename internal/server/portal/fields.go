@@ -1,0 +1,201 @@
+package portal
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/transform/mapping"
+	"github.com/waybill/waybill/internal/transform/names"
+)
+
+// What a field can take, as its form has it. A column's name follows fromColumn.
+const (
+	fromColumn = "column:"
+	fromValue  = "value"
+	fromJoin   = "join"
+)
+
+type mapView struct {
+	Object  *object
+	Columns []sampled
+	Fields  []fieldRow
+	// Renamed is true if a column that was mapped is no longer there.
+	Renamed, Incomplete bool
+}
+
+// sampled is a column with its first values.
+type sampled struct{ Name, Examples string }
+
+type fieldRow struct {
+	config.RecordField
+	Label, About           string
+	From, Value, Separator string
+	Join                   [3]string
+	Examples, Wrong        string
+}
+
+var separators = []choice{{" ", "With a space"}, {", ", "With a comma"}, {"-", "With a dash"}, {"", "With nothing between"}}
+
+// Separators has the field's own too, if that was set elsewhere.
+func (f fieldRow) Separators() []choice {
+	if slices.ContainsFunc(separators, func(c choice) bool { return c.Value == f.Separator }) {
+		return separators
+	}
+	return append(slices.Clone(separators), choice{f.Separator, "With “" + f.Separator + "”"})
+}
+
+// about is a field's description, or else what it takes. Allowed values are always listed.
+func about(f config.RecordField) string {
+	kind := kindOf(f)
+	if kind == "" || f.Description != "" && len(f.Enum) == 0 {
+		return f.Description
+	}
+	return strings.TrimSpace(f.Description + " " + strings.ToUpper(kind[:1]) + kind[1:] + ".")
+}
+
+func fieldLabel(f config.RecordField) string { return cmp.Or(f.Title, label(f.Name)) }
+
+// ready returns an object's columns, unless an earlier step needs its user: then
+// it has sent them there.
+func (v *visit) ready() (o *object, schema trial.Schema, ok bool, err error) {
+	if o, err = v.editable(); err != nil {
+		return nil, schema, false, err
+	}
+	if p := v.partFor(o); p.chosen() && len(p.Key) > 0 {
+		if schema, err = v.look(o); err != nil {
+			return nil, schema, false, err
+		}
+		if schema.Error == nil && lost(p.Key, columnsOf(schema)) == "" && (p.Cursor == "" || lost([]string{p.Cursor}, columnsOf(schema)) == "") {
+			return o, schema, true, nil
+		}
+	}
+	return nil, schema, false, v.goTo(v.path("choose", o))
+}
+
+func (v *visit) mapPage() error {
+	o, schema, ok, err := v.ready()
+	if !ok {
+		return err
+	}
+	p, columns := v.partFor(o), columnsOf(schema)
+	proposed, view := match(o.Fields, columns, p.Key), newMapView(o, schema)
+	for _, field := range o.Fields {
+		given, wrong := p.Mappings[field.Name], ""
+		if gone := lost(columnsIn(given), columns); gone != "" {
+			view.Renamed, wrong = true, "There is no column “"+gone+"” any more. Choose the one that has taken its place."
+		}
+		if !p.Mapped || wrong != "" {
+			given = proposed[field.Name]
+		}
+		view.add(field, given, wrong)
+	}
+	return v.showMap(http.StatusOK, o, view)
+}
+
+func columnsIn(f mapping.Field) []string {
+	if f.Column != "" {
+		return []string{f.Column}
+	}
+	return f.Join
+}
+
+func (v *visit) showMap(status int, o *object, view *mapView) error {
+	return v.show(status, "map", page{Title: "Match your columns to our fields", Step: 3, Steps: v.steps(o), View: view})
+}
+
+func newMapView(o *object, schema trial.Schema) *mapView {
+	const examples = 3
+	view, rows := &mapView{Object: o}, each(schema.Rows, cellsOf)
+	for _, column := range columnsOf(schema) {
+		var values []string
+		for _, row := range rows {
+			if text := clip(strings.TrimSpace(row[column]), 32); text != "" && len(values) < examples && !slices.Contains(values, text) {
+				values = append(values, text)
+			}
+		}
+		view.Columns = append(view.Columns, sampled{column, strings.Join(values, " · ")})
+	}
+	return view
+}
+
+func (m *mapView) add(field config.RecordField, given mapping.Field, wrong string) {
+	columns := each(m.Columns, func(c sampled) string { return c.Name })
+	row := fieldRow{RecordField: field, Label: fieldLabel(field), About: about(field), Value: given.Value, Separator: *cmp.Or(given.Separator, new(" ")), Wrong: wrong}
+	switch at := names.Index(columns, given.Column); {
+	case given.Value != "":
+		row.From = fromValue
+	case len(given.Join) > 0:
+		row.From = fromJoin
+		for i, name := range given.Join[:min(len(given.Join), len(row.Join))] {
+			if at := names.Index(columns, name); at >= 0 {
+				row.Join[i] = columns[at]
+			}
+		}
+	case given.Column != "" && at >= 0:
+		row.From, row.Examples = fromColumn+columns[at], m.Columns[at].Examples
+	}
+	m.Fields = append(m.Fields, row)
+}
+
+func (v *visit) setMappings() error {
+	o, schema, ok, err := v.ready()
+	if !ok {
+		return err
+	}
+	before, view, mappings := v.partFor(o).Mappings, newMapView(o, schema), map[string]mapping.Field{}
+	for _, field := range o.Fields {
+		given, wrong := v.readField(field, before[field.Name])
+		if wrong == "" && lost(columnsIn(given), columnsOf(schema)) != "" {
+			wrong = "That column is no longer there. Choose another."
+		}
+		if view.add(field, given, wrong); wrong != "" {
+			view.Incomplete, view.Fields[len(view.Fields)-1].From = true, v.r.PostFormValue("from."+field.Name)
+		} else if given.Value != "" || len(columnsIn(given)) > 0 {
+			mappings[field.Name] = given
+		}
+	}
+	// Without any mapping, every column would be sent.
+	if len(mappings) == 0 && len(o.Fields) > 0 && !view.Incomplete {
+		view.Incomplete, view.Fields[0].Wrong = true, "Choose a column for at least one field."
+	}
+	if view.Incomplete {
+		return v.showMap(http.StatusUnprocessableEntity, o, view)
+	}
+	if err := v.editPart(o, func(p *part) { p.Mappings, p.Mapped = mappings, true }); err != nil {
+		return err
+	}
+	return v.goTo(v.path("check", o))
+}
+
+// readField keeps the answers about a field for as long as it reads the same columns.
+func (v *visit) readField(field config.RecordField, before mapping.Field) (given mapping.Field, wrong string) {
+	from := v.r.PostFormValue("from." + field.Name)
+	switch column, isColumn := strings.CutPrefix(from, fromColumn); {
+	case isColumn:
+		given.Column = column
+	case from == fromValue:
+		if given.Value = strings.TrimSpace(v.r.PostFormValue("value." + field.Name)); given.Value == "" {
+			wrong = "Type the value."
+		}
+	case from == fromJoin:
+		given.Separator = new(v.r.PostFormValue("separator." + field.Name))
+		if given.Join = slices.DeleteFunc(slices.Clone(v.r.PostForm["join."+field.Name]), func(c string) bool { return c == "" }); len(given.Join) < 2 {
+			wrong = "Choose at least two columns."
+		}
+	case field.IsRequired:
+		wrong = "We need this field. Choose a column, or one value for every row."
+	}
+	if slices.EqualFunc(columnsIn(given), columnsIn(before), names.Same) && given.Value == before.Value && field.Type == before.Type {
+		given.DateFormat, given.DecimalSeparator, given.Currency = before.DateFormat, before.DecimalSeparator, before.Currency
+		given.NullValues, given.Timezone = before.NullValues, before.Timezone
+	}
+	given.Type, given.Trim, given.IfEmpty = field.Type, true, mapping.Omit
+	if field.IsNullable {
+		given.IfEmpty = mapping.SendNull
+	}
+	return given, wrong
+}

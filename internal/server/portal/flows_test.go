@@ -1,0 +1,238 @@
+package portal
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/store/control"
+	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/internal/testkit/testserver"
+)
+
+const people = "No,Name,Mail\n1,Ada,ada@example.com\n2,Bo,bo@example.com\n3,Cy,cy@example.com\n"
+
+var peopleMapped = form("from.id", "column:No", "from.name", "column:Name", "from.email", "column:Mail")
+
+func (g *guest) setUp(content string) *guest {
+	g.t.Helper()
+	g.upload("contacts", "people.csv", []byte(content)).at("choose/contacts").post("key/contacts", form("key", "No")).at("map/contacts")
+	g.post("map/contacts", peopleMapped).at("check/contacts").confirm().at("start").confirm().at("")
+	g.Settle()
+	return g.get("")
+}
+
+func (s *site) storedFiles() (names []string) {
+	for _, source := range ask[api.Sources](s, "GET /import/sources?provider_id=kestrel", nil).Sources {
+		for _, file := range ask[api.Files](s, "GET /import/sources/"+source.ID+"/files", nil).Files {
+			names = append(names, fileName(file.Name))
+		}
+	}
+	return names
+}
+
+func TestAHalfFinishedSetUpWaitsAndStartsOnce(t *testing.T) {
+	s := start(t)
+	s.enter(s.link("kestrel", "crm")).at("connect").upload("contacts", "people.csv", []byte(people)).post("key/contacts", form("key", "No")).post("map/contacts", peopleMapped)
+	s.Advance(24 * time.Hour)
+	s.Restart()
+	Mount(s.API)
+	g := s.enter(s.link("kestrel", "crm")).at("check/contacts", "all 3 rows of people.csv").confirm().at("start", "3 records from people.csv")
+	if datasets := ask[api.Datasets](s, "GET /import/datasets", nil).Datasets; len(datasets)+len(s.Receiver.Requests()) > 0 {
+		t.Fatalf("before the start there are %+v, or requests", datasets)
+	}
+	twice := g.confirmation()
+	g.post("start", twice).post("start", twice)
+	if got := s.arrived("contacts"); len(got) != 3 || len(s.Receiver.Requests()) != 3 {
+		t.Errorf("%d requests gave %v", len(s.Receiver.Requests()), got)
+	}
+
+	g.upload("contacts", "next.csv", []byte(people))
+	ask[any](s, "DELETE /import/providers/kestrel", nil)
+	must(t, s.Control.View(t.Context(), func(tx *control.Tx) error {
+		if left := tx.Draft("kestrel", "crm"); left != nil {
+			t.Errorf("the erasure left %s", left)
+		}
+		return nil
+	}))
+	g.get("").at("", "no longer works")
+}
+
+func TestANewFileIsSeenBeforeItTakesEffect(t *testing.T) {
+	s := start(t)
+	g := s.enter(s.link("kestrel", "crm")).setUp(people).at("", "Up to date", "Arrived 3")
+	s.Receiver.Take()
+	stale := g.upload("contacts", "people.csv", []byte("No,Name,Mail\n1,Ada,ada@example.com\n")).at("check/contacts", "Removed 2", "Most of your contacts").confirmation()
+	g.upload("contacts", "people.csv", []byte("No,Name,E-Mail\n1,Ada,ada@example.com\n2,Bob,bo@example.com\n4,Di,di@example.com\n")).
+		at("map/contacts", "There is no column “Mail” any more")
+	g.post("map/contacts", form("from.id", "column:No", "from.name", "column:Name", "from.email", "column:E-Mail")).at("check/contacts", "New 1 Changed 1 Removed 1")
+	g.post("check/contacts", stale).at("check/contacts")
+	s.Advance(2 * time.Hour)
+	s.Settle()
+	if sent, files := s.Receiver.Take(), s.storedFiles(); len(sent) > 0 || len(files) != 2 {
+		t.Fatalf("unseen, it sent %q and keeps %q", rig.IDs(sent), files)
+	}
+	g.confirm().at("")
+	if got, sent := s.arrived("contacts"), s.Receiver.Take(); len(sent) != 3 || got["3"] != "" || !strings.Contains(got["2"], "Bob") || len(s.storedFiles()) != 1 {
+		t.Errorf("it sent %q, which gave %v, and keeps %q", rig.IDs(sent), got, s.storedFiles())
+	}
+
+	g.upload("contacts", "wrong.csv", []byte("a,b\n1,2\n3,4\n")).at("choose/contacts", "There is no column “No”")
+	g.get("").at("", "not applied yet").post("discard/contacts", nil).at("", "Up to date")
+	g.upload("contacts", "big.csv", make([]byte, 1_000_001)).at("upload/contacts", "larger than 1 MB")
+	if files := s.storedFiles(); len(files) != 1 {
+		t.Errorf("it keeps %q", files)
+	}
+}
+
+func TestAWorkbookFeedsTwoObjects(t *testing.T) {
+	s := start(t)
+	g := s.enter(s.link("kestrel", "suite")).at("connect", "Where are your accounts?")
+	g.upload("accounts", "All [2025].xlsx", workbook("Notes", "Read me\nfirst", "Our accounts", "Code,Opened,Balance\n7,2025-07-01 12:00,1.250\n8,,", "Contacts", strings.TrimSpace(people))).
+		at("choose/accounts", "Which sheet", "The first rows of Our accounts in All [2025].xlsx")
+	const typed = `" + Code + "{{.RecordID}}${HOME}`
+	g.post("key/accounts", form("key", "Code")).post("map/accounts", form("from.country", "value")).at("map/accounts", "We need this field", "Type the value")
+	g.post("map/accounts", form("from.id", "column:Code", "from.country", "value", "value.country", typed, "from.opened_at", "column:Opened", "from.balance", "column:Balance")).
+		at("check/accounts", "In which time zone is “2025-07-01 12:00”?", "How much is “1.250”?", "1250 The comma marks decimals", "1 and a fraction")
+	g.post("answer/accounts", form("field", "opened_at", "key", "timezone", "value", "Europe/Berlin"))
+	g.post("answer/accounts", form("field", "balance", "key", "decimal_separator", "value", ",")).at("check/accounts", "Ready to import 2").confirm().at("start", "Add contacts")
+	g.get("choose/contacts").at("choose/contacts", "The first rows of Contacts").post("key/contacts", form("key", "No")).post("map/contacts", peopleMapped).confirm().confirm()
+
+	want := fmt.Sprintf(`{"balance":1250,"country":%q,"id":7,"opened_at":"2025-07-01T10:00:00Z"}`, typed)
+	if accounts, contacts := s.arrived("accounts"), s.arrived("contacts"); accounts["7"] != want || accounts["8"] == "" || len(contacts) != 3 {
+		t.Errorf("there arrived %v and %v", accounts, contacts)
+	}
+}
+
+func TestFailuresAreTheirOwnOrOurs(t *testing.T) {
+	s := start(t)
+	s.Receiver.Script(func(r *rig.Request) rig.Reply {
+		if r.Has("2") {
+			return rig.Reply{Status: 422, Body: `{"error": "this address is blocked", "trace": "db-7.internal"}`}
+		}
+		return rig.Reply{}
+	})
+	g := s.enter(s.link("kestrel", "crm")).setUp(people+"4,=1+1,<script>x</script>\n,Ed,ed@example.com\n").at("", "3 rows to mend", "Arrived 2")
+	g.get("failures/contacts").at("failures/contacts", "Row 6 The column that identifies it is empty", "No 2 We could not accept it: this address is blocked", "“<script>x</script>” is not an email address")
+	if strings.Contains(g.body, "<script>x") || strings.Contains(g.body, "db-7") {
+		t.Errorf("the page has markup of a cell, or the whole answer: %s", g.body)
+	}
+	if g.get("failures/contacts/rows"); !strings.Contains(g.body, ",'=1+1,4\n") || strings.Count(g.body, "\n") != 4 {
+		t.Errorf("the download is %q", g.body)
+	}
+
+	s.Receiver.Always(rig.Reply{Status: 500, Body: "db-7.internal is down"})
+	g.upload("contacts", "people.csv", []byte(strings.ReplaceAll(people, ".com", ".org"))).confirm()
+	s.Settle()
+	for page, phrase := range map[string]string{"": "There is a problem on our side", "failures/contacts": "nothing for you to mend"} {
+		if g.get(page).at(page, phrase); strings.Contains(g.body, "db-7") || strings.Contains(g.body, s.Receiver.URL) {
+			t.Errorf("%q tells of the operator's side: %s", page, g.text())
+		}
+	}
+}
+
+func TestEveryPageNeedsItsOwnSession(t *testing.T) {
+	s := start(t)
+	mine, theirs := s.enter(s.link("basalt", "crm")), s.enter(s.link("kestrel", "crm")).setUp(people)
+	own, err := url.Parse(s.URL + mine.base)
+	must(t, err)
+	cookie := mine.client.Jar.Cookies(own)[0]
+	mine.base, cookie.Path = theirs.base, theirs.base
+	mine.client.Jar.SetCookies(own, []*http.Cookie{cookie})
+	for pattern := range routes {
+		method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "{object}", "contacts", "{kind}", "postgres").Replace(pattern), " ")
+		if mine.do(method, path, "", nil); mine.status != http.StatusForbidden || strings.Contains(mine.body, "Kestrel") {
+			t.Errorf("%s with another's session: %d %s", pattern, mine.status, mine.text())
+		}
+	}
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+theirs.base+"pause", nil)
+	must(t, err)
+	request.Header.Set("Sec-Fetch-Site", "cross-site")
+	response, err := theirs.client.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	theirs.get("").at("", "Up to date").post("pause", nil).at("", "Paused").post("resume", nil)
+	s.Settle()
+	theirs.get("").at("", "Up to date")
+}
+
+func TestWhatTheOperatorWroteIsLeftAlone(t *testing.T) {
+	s := start(t)
+	g := s.enter(s.link("kestrel", "crm")).setUp(people)
+	stream := ask[api.Streams](s, "GET /import/streams", nil).Streams[0].ID
+	ask[any](s, "PATCH /import/streams/"+stream, json.RawMessage(`{"stream": {"filter": "Name != 'Bo'"}}`))
+	g.get("").at("", "We have set this up for you").post("map/contacts", peopleMapped).at("map/contacts", "no such page")
+}
+
+func TestABucketWithAPattern(t *testing.T) {
+	b, s := testserver.S3(t), start(t)
+	// The operator's own uploads put the files there.
+	place := fmt.Sprintf("s3://%s/in?endpoint=%s&path_style=true&region=%s", b.Name, b.Endpoint, b.Region)
+	s.Reload(strings.Replace(siteConfig, "server:\n", fmt.Sprintf("server:\n  uploads: %q\n  uploads_credentials: {access_key_id: %q, secret_access_key: %q}\n", place, b.AccessKey, b.SecretKey), 1))
+	s.enter(s.link("basalt", "crm")).upload("contacts", "day-1.csv", []byte(people)).at("choose/contacts", "ada@example.com")
+
+	details := form("host", b.Name, "path", "in", "query.region", b.Region, "query.endpoint", b.Endpoint, "credentials.access_key_id", b.AccessKey, "credentials.secret_access_key", "not-the-secret")
+	g := s.enter(s.link("kestrel", "crm")).post("connect/s3", details).at("connect/s3", "The key was refused")
+	details.Set("credentials.secret_access_key", b.SecretKey)
+	g.post("connect/s3", details).at("choose/contacts").post("choose/contacts", form("pattern", "*/*day-*.csv")).at("choose/contacts", "ada@example.com")
+	g.post("key/contacts", form("key", "No")).post("map/contacts", peopleMapped).confirm().confirm()
+	if got := s.arrived("contacts"); len(got) != 3 {
+		t.Errorf("there arrived %v", got)
+	}
+}
+
+func TestEveryVendorHasAForm(t *testing.T) {
+	offered := map[config.Vendor]bool{config.SQLite: true, config.Upload: true}
+	for _, k := range kinds {
+		offered[k.vendor] = true
+	}
+	for _, vendor := range config.Vendors {
+		if !offered[vendor.Name] {
+			t.Errorf("%s has no form", vendor.Name)
+		}
+	}
+	typed := map[string]string{"host": "db", "port": "1", "path": "a?sslrootcert=x", "user": "u@x", "password": "p/#@:", "encryption": "verify"}
+	if got := kinds[0].source(typed).URL; got != "postgres://u%40x:p%2F%23%40%3A@db:1/a%3Fsslrootcert=x?sslmode=verify-full" {
+		t.Error(got)
+	}
+}
+
+func TestFieldsAreMatchedByName(t *testing.T) {
+	for _, c := range []struct{ fields, columns, want string }{
+		{"email", "E-Mail Address,Mailing list", "email=E-Mail Address"},
+		{"id,account_id", "Account ID,Key", "id=Key account_id=Account ID"},
+		{"name,company", "Company name,First name,Last name", "name=[First name Last name] company=Company name"},
+		{"phone_number,zip", "Tel.,Postal code", "phone_number=Tel. zip=Postal code"},
+		{"phone", "Home phone,Work phone", ""},
+		{"paid,last_name", "Unpaid,Title", ""},
+	} {
+		fields := each(strings.Split(c.fields, ","), func(name string) config.RecordField { return config.RecordField{Name: name} })
+		var got []string
+		matched := match(fields, strings.Split(c.columns, ","), []string{"Key"})
+		for _, field := range fields {
+			if given := matched[field.Name]; given.Column != "" {
+				got = append(got, field.Name+"="+given.Column)
+			} else if given.Join != nil {
+				got = append(got, fmt.Sprint(field.Name, "=", given.Join))
+			}
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s among %s: %q", c.fields, c.columns, got)
+		}
+	}
+}
+
+func TestAnyColourCanBeRead(t *testing.T) {
+	for _, brand := range []color{white, {}, {255, 230, 0}, {0, 0, 90}} {
+		if light, dark := brand.legible(paper, color{}), brand.legible(night, white); contrast(light, white) < 4.5 || contrast(dark, color{}) < 4.5 {
+			t.Errorf("%s gives %s and %s", brand, light, dark)
+		}
+	}
+}

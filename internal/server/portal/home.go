@@ -1,0 +1,147 @@
+package portal
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+)
+
+type homeView struct {
+	Cards []card
+	// Working has the page follow what is under way.
+	Working, Paused, Held, CanRun bool
+}
+
+// card is how one object stands.
+type card struct {
+	*object
+	// Tone is good, warn, bad, busy or idle.
+	Tone, Status string
+	Problem      *trouble
+	What         string
+
+	Arrived, Waiting, Failed int64
+	// Total is 0 while it is not known.
+	Total            int64
+	LastRun, NextRun *time.Time
+
+	// Resume leads to the step at which its draft stands.
+	Resume, Connection string
+	Drop               *drop
+}
+
+func (v *visit) home() error {
+	if !slices.ContainsFunc(v.objects, func(o *object) bool { return o.Stream != nil }) {
+		return v.begin()
+	}
+	view := homeView{Held: v.provider.IsPaused}
+	for _, o := range v.objects {
+		c := card{object: o, Tone: "idle", Status: "Not set up"}
+		if o.Stream == nil || v.draft.Parts[o.Name] != nil && !o.Managed() {
+			c.Resume = v.resume(o)
+		}
+		if o.Stream != nil {
+			v.fill(&c)
+			view.Working, view.Paused = view.Working || c.Tone == "busy", view.Paused || o.Stream.IsPaused
+			view.CanRun = view.CanRun || !v.isUpload(o.Dataset.SourceID) || c.Waiting > 0 || c.Tone == "bad"
+		}
+		view.Cards = append(view.Cards, c)
+	}
+	return v.show(http.StatusOK, "home", page{Title: "Your imports", View: view})
+}
+
+// begin leads to where the set-up was left.
+func (v *visit) begin() error {
+	if objects, _ := v.accepted(); len(objects) > 0 {
+		return v.goTo(v.base + "start")
+	}
+	at := slices.IndexFunc(v.objects, func(o *object) bool { return v.partFor(o).chosen() })
+	if len(v.objects) == 0 {
+		return noSuchPage
+	}
+	return v.goTo(v.resume(v.objects[max(at, 0)]))
+}
+
+func (v *visit) fill(c *card) {
+	stream, dataset, live := c.Stream, c.Dataset, cmp.Or(c.live, &part{Source: c.Dataset.SourceID})
+	c.Failed, c.Waiting = stream.Rejected+stream.Failing+dataset.FailedRows, max(stream.Owed-stream.Failing, 0)+stream.AwaitingAck
+	c.Arrived = max(dataset.Records-stream.Owed-stream.AwaitingAck-stream.Rejected, 0)
+	if dataset.LastRun != nil {
+		c.LastRun = dataset.LastRun.EndedAt
+	}
+	if !v.isUpload(dataset.SourceID) {
+		c.NextRun = dataset.NextRunAt
+	}
+	if c.live != nil {
+		c.What = v.describe(live)
+		if kind := v.connectionOf(live.Source).Kind; v.isUpload(live.Source) {
+			c.Drop = v.drop(c.object, "")
+		} else if kind != "" {
+			c.Connection = v.base + "connect/" + kind + "?object=" + c.Name
+		}
+	}
+	failure := cmp.Or(v.sources[dataset.SourceID].Problem, dataset.Problem)
+	if last := dataset.LastRun; failure == nil && last != nil && !last.Status.Finished() {
+		failure = last.Error
+	}
+	reason := cmp.Or(stream.Attention, new(run.Attention))
+	switch {
+	case v.provider.IsPaused, stream.IsPaused, !stream.IsEnabled:
+		c.Tone, c.Status, c.NextRun = "idle", "Paused", nil
+	case dataset.ActiveRun != nil:
+		c.Tone, c.Status = "busy", "Reading…"
+	case stream.ActiveRun != nil && !stream.IsCircuitBroken:
+		c.Tone, c.Status, c.Total = "busy", "Importing…", dataset.Records
+	case failure != nil:
+		c.Tone, c.Status, c.Problem = "bad", "Stopped", v.readingTrouble(live, failure)
+	case reason.Code == run.CodeUnknownColumn, reason.Code == run.CodeTooManyFailures && !stream.IsCircuitBroken:
+		c.Tone, c.Status, c.Problem = "bad", "Stopped", v.readingTrouble(live, &run.Error{Code: reason.Code})
+	case reason.Reason == run.Waiting:
+		c.Tone, c.Status, c.Problem = "warn", "Waiting", &trouble{Title: "These wait for other records", Text: "They go on once the records that they refer to have arrived."}
+	case stream.IsCircuitBroken, stream.Problem != nil, reason.Reason != "" && reason.Reason.Stops():
+		// Whatever failed in the last request was not its fault.
+		c.Tone, c.Status, c.Problem = "warn", "Delayed", &onOurSide
+		c.Failed, c.Waiting = stream.Rejected+dataset.FailedRows, stream.Owed+stream.AwaitingAck
+	case c.Failed > 0:
+		c.Tone, c.Status = "warn", counted(c.Failed, "row")+" to mend"
+	case c.Waiting > 0 || c.LastRun == nil:
+		c.Tone, c.Status = "idle", "Waiting"
+	default:
+		c.Tone, c.Status = "good", "Up to date"
+	}
+}
+
+func (v *visit) pause(paused bool) error {
+	for _, o := range v.objects {
+		if o.Stream == nil {
+			continue
+		}
+		if err := v.changeStream(o.Stream.ID, "is_paused", paused); err != nil {
+			return err
+		}
+	}
+	if paused || v.provider.IsPaused {
+		return v.goTo(v.base)
+	}
+	return v.runNow()
+}
+
+// runNow joins a run that is queued already.
+func (v *visit) runNow() error {
+	var request api.ExtractsRequest
+	for _, o := range v.objects {
+		if o.Stream != nil && o.Dataset.Problem == nil {
+			request.DatasetIDs = append(request.DatasetIDs, o.Dataset.ID)
+		}
+	}
+	if len(request.DatasetIDs) > 0 && !v.provider.IsPaused {
+		if _, err := call[api.Extracts](v, http.MethodPost, "/import/extracts", request); err != nil {
+			return err
+		}
+	}
+	return v.goTo(v.base)
+}

@@ -1,0 +1,171 @@
+// Package portal is the pages on which a provider's own staff connect their data,
+// under the operator's name. It reads and changes providers only by calling the
+// API as the link's principal, and keeps nothing but a draft of what is unfinished.
+package portal
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"errors"
+	"html/template"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/api"
+)
+
+const root = api.PortalRoot
+
+// maxForm bounds a form's body, in bytes.
+const maxForm = 1 << 20
+
+//go:embed templates assets
+var embedded embed.FS
+
+type portal struct {
+	api   *api.API
+	pages map[string]*template.Template
+}
+
+// routes are below a link's own path.
+var routes = map[string]func(*visit) error{
+	"GET {$}":                    (*visit).home,
+	"GET connect":                (*visit).connectPage,
+	"GET connect/{kind}":         (*visit).connectionPage,
+	"POST connect/{kind}":        (*visit).connect,
+	"POST upload/{object}":       (*visit).upload,
+	"GET choose/{object}":        (*visit).choosePage,
+	"POST choose/{object}":       (*visit).choose,
+	"POST key/{object}":          (*visit).setKey,
+	"POST answer/{object}":       (*visit).answer,
+	"GET map/{object}":           (*visit).mapPage,
+	"POST map/{object}":          (*visit).setMappings,
+	"GET check/{object}":         (*visit).checkPage,
+	"POST check/{object}":        (*visit).accept,
+	"POST discard/{object}":      (*visit).discard,
+	"GET start":                  (*visit).startPage,
+	"POST start":                 (*visit).start,
+	"POST pause":                 func(v *visit) error { return v.pause(true) },
+	"POST resume":                func(v *visit) error { return v.pause(false) },
+	"POST run":                   (*visit).runNow,
+	"GET failures/{object}":      (*visit).failuresPage,
+	"GET failures/{object}/rows": (*visit).failuresSheet,
+}
+
+// Mount adds the portal to an API's routes.
+func Mount(a *api.API) {
+	p := &portal{api: a, pages: map[string]*template.Template{}}
+	shared := template.Must(template.New("layout").Funcs(p.functions()).ParseFS(embedded, "templates/layout.html", "templates/parts.html"))
+	pages, _ := fs.ReadDir(embedded, "templates/pages") // They are compiled in.
+	for _, file := range pages {
+		p.pages[strings.TrimSuffix(file.Name(), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(embedded, "templates/pages/"+file.Name()))
+	}
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+root+"{$}", p.doorPage)
+	mux.HandleFunc("POST "+root+"{$}", p.enter)
+	mux.HandleFunc("GET "+root+"theme.css", p.theme)
+	mux.HandleFunc("GET "+root+"logo", p.logo)
+	for _, name := range []string{"portal.css", "portal.js"} {
+		mux.HandleFunc("GET "+root+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, embedded, "assets/"+name) })
+	}
+	for pattern, handle := range routes {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.Handle(method+" "+root+"{link}/"+path, p.entered(handle))
+	}
+	mux.HandleFunc(root, func(w http.ResponseWriter, _ *http.Request) { p.notice(w, noSuchPage, "") })
+	a.Handle(root, withHeaders(http.NewCrossOriginProtection().Handler(mux)))
+}
+
+func withHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		h.Set("X-Robots-Tag", "noindex")
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (p *portal) brand() config.Portal { return p.api.Engine.Config().Server.Portal }
+func (p *portal) now() time.Time       { return p.api.Engine.Reader().Clock.Now() }
+
+// page is what the layout is given.
+type page struct {
+	Title string
+	// Step counts from 1, and is 0 outside the set-up.
+	Step  int
+	Steps []step
+	Wide  bool
+	// Base is the path of the link's pages, and is empty without a session.
+	Base, Provider, Back string
+	Brand                config.Portal
+	View                 any
+}
+
+func (p *portal) render(w http.ResponseWriter, status int, name string, content page) {
+	content.Brand = p.brand()
+	content.Brand.Name = cmp.Or(content.Brand.Name, "Data import")
+	var html bytes.Buffer
+	if err := p.pages[name].ExecuteTemplate(&html, "layout.html", content); err != nil {
+		slog.Error("a page of the portal failed", "page", name, "error", err)
+		http.Error(w, ourFault.Title, http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = html.WriteTo(w) // The browser has gone.
+}
+
+// notice is a page with nothing but a message. As an error, it is shown as it is.
+type notice struct {
+	status      int
+	Title, Text string
+}
+
+func (n *notice) Error() string { return n.Title }
+
+var (
+	linkEnded  = &notice{http.StatusForbidden, "This link no longer works", "It has expired or was withdrawn. Ask us for a new one: whatever you have set up is still there."}
+	noSession  = &notice{http.StatusForbidden, "Open your link to go on", "This page opens only from the link that we sent you. Your browser must accept our cookie."}
+	noSuchPage = &notice{http.StatusNotFound, "There is no such page", "Its address may be mistyped, or what it showed has been removed."}
+	busy       = &notice{http.StatusTooManyRequests, "We are still reading your data", "Wait a moment, and then reload this page."}
+	ourFault   = &notice{http.StatusInternalServerError, "Something went wrong on our side", "Nothing that you entered is lost. Try again in a few minutes, and tell us if it goes on."}
+	heldByUs   = &notice{http.StatusConflict, "We have paused your imports", "What you have set up is saved. Contact us to go on."}
+)
+
+func (p *portal) notice(w http.ResponseWriter, n *notice, base string) {
+	p.render(w, n.status, "notice", page{Title: n.Title, Base: base, View: n})
+}
+
+// fail never shows an error's own words, which are the operator's.
+func (p *portal) fail(w http.ResponseWriter, r *http.Request, base string, err error) {
+	shown, known := errors.AsType[*notice](err)
+	switch status := statusOf(err); {
+	case known:
+	case r.Context().Err() != nil:
+		return
+	case status == http.StatusTooManyRequests:
+		shown = busy
+	case status == http.StatusNotFound:
+		shown = noSuchPage
+	default:
+		shown = ourFault
+		slog.Error("the portal could not serve a page", "route", r.Pattern, "error", p.api.Engine.Config().Redact(err.Error()))
+	}
+	p.notice(w, shown, base)
+}
+
+// statusOf is 0 for all but a refusal by the API.
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal.GetStatus()
+	}
+	return 0
+}

@@ -1,0 +1,258 @@
+package portal
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/transform/convert"
+	"github.com/waybill/waybill/internal/transform/mapping"
+	"github.com/waybill/waybill/schemas"
+)
+
+// question asks for one key of a file, or of a Field's mapping, in its user's terms.
+type question struct {
+	Action, Field, Key string
+	Title, Text        string
+	Answers            []answer
+	// Needed is true if nobody could tell without it, and false for an offer.
+	Needed bool
+}
+
+type answer struct{ Value, Label, Note string }
+
+// fileAnswers are the choices for each key that a file can raise a question about.
+var fileAnswers = map[string][]answer{
+	"encoding": {
+		{"windows-1252", "", "Western European"},
+		{"windows-1250", "", "Central European"},
+		{"windows-1251", "", "Cyrillic"},
+		{"windows-1254", "", "Turkish"},
+		{"macintosh", "", "Western European, from an older Mac"},
+		{"shift_jis", "", "Japanese"},
+		{"gbk", "", "Chinese"},
+	},
+	"separator": {{",", "", "Commas"}, {";", "", "Semicolons"}, {"\t", "", "Tabs"}, {"|", "", "Vertical bars"}},
+	"format":    {{"csv", "", "Text with one row on each line (CSV)"}, {"xlsx", "", "An Excel workbook"}, {"json", "", "JSON"}, {"parquet", "", "Parquet"}},
+	"header":    {{"true", "", "It has the columns' names"}, {"false", "", "It is a row like the others"}},
+}
+
+var fileQuestions = map[string][2]string{
+	"encoding":  {"Which of these reads correctly?", "Your file does not say how its accented letters are stored. This is your own text, read in each way."},
+	"separator": {"What divides the columns?", "Your file can be read in more than one way. These are the columns that each gives."},
+	"format":    {"What kind of file is this?", "Its name does not tell us."},
+	"header":    {"What is the first row?", "These are the names that your columns would have."},
+}
+
+// fileQuestion tries each answer, and offers those that work with what they give.
+// It returns nil if there is none to ask.
+func (v *visit) fileQuestion(o *object, p *part, key string) (*question, error) {
+	q := &question{Action: v.path("answer", o), Key: key, Title: fileQuestions[key][0], Text: fileQuestions[key][1], Needed: true}
+	for _, a := range fileAnswers[key] {
+		tried := *p
+		tried.Settings = maps.Clone(p.Settings)
+		tried.set(key, run.Logged(a.Value))
+		schema, err := v.schemaOf(&tried)
+		if err != nil {
+			return nil, err
+		}
+		if schema.Error != nil && (schema.Error.Setting == key || fileAnswers[schema.Error.Setting] == nil) {
+			continue
+		}
+		texts := columnsOf(schema)
+		if key == "encoding" {
+			for _, row := range each(schema.Rows, cellsOf) {
+				texts = append(texts, each(columnsOf(schema), func(column string) string { return row[column] })...)
+			}
+			texts = slices.DeleteFunc(texts, func(text string) bool {
+				return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
+			})
+			if slices.ContainsFunc(texts, func(text string) bool { return strings.ContainsRune(text, unicode.ReplacementChar) }) {
+				continue
+			}
+		}
+		a.Label = clip(strings.Join(texts[:min(len(texts), 4)], " · "), 90)
+		if a.Label == "" {
+			a.Label, a.Note = a.Note, ""
+		}
+		if !slices.ContainsFunc(q.Answers, func(other answer) bool { return other.Label == a.Label }) {
+			q.Answers = append(q.Answers, a)
+		}
+	}
+	if len(q.Answers) == 0 {
+		return nil, nil
+	}
+	if key == "encoding" && q.Answers[0].Note == "" {
+		q.Title, q.Text = "Which languages is your file in?", "It does not say how its accented letters are stored."
+	}
+	return q, nil
+}
+
+var (
+	dateAnswers = []answer{
+		{"DD/MM/YYYY", "", "The day comes first"},
+		{"MM/DD/YYYY", "", "The month comes first"},
+		{"DD/MM/YY", "", "Day, month, year"},
+		{"MM/DD/YY", "", "Month, day, year"},
+		{"YY/MM/DD", "", "Year, month, day"},
+		{"excel", "", "A spreadsheet's count of days"},
+		{"unix", "", "Seconds since 1970"},
+		{"unix_ms", "", "Milliseconds since 1970"},
+	}
+	decimalAnswers = []answer{{",", "", "The comma marks decimals"}, {".", "", "The point marks decimals"}}
+)
+
+// cellQuestion returns what to ask about a bad cell, or nil if it is simply wrong.
+func (v *visit) cellQuestion(o *object, field config.RecordField, given mapping.Field, problem mapping.Flaw) *question {
+	value := clip(textOf(problem.Value), 60)
+	q := &question{Action: v.path("answer", o), Field: field.Name, Key: problem.Setting, Text: "Your answer holds for all of " + fieldLabel(field) + "."}
+	switch {
+	case problem.Setting == "date_format" && given.DateFormat == "":
+		q.Title, q.Answers = fmt.Sprintf("Which date is “%s”?", value), readings(dateAnswers, func(format string) string { return readDate(problem.Value, format) })
+		q.Needed = len(q.Answers) > 1
+	case problem.Setting == "decimal_separator" && given.DecimalSeparator == "":
+		q.Title, q.Needed = fmt.Sprintf("How much is “%s”?", value), true
+		q.Answers = readings(decimalAnswers, func(point string) string { return readNumber(problem.Value, point, given.Currency) })
+	case problem.Setting == "currency" && !slices.Contains(given.Currency, problem.Suggest):
+		q.Title, q.Answers = fmt.Sprintf("Is “%s” an amount?", value), []answer{{problem.Suggest, fmt.Sprintf("Yes, leave out “%s”", problem.Suggest), ""}}
+	case problem.Setting == "null_values" && !field.IsRequired:
+		q.Title, q.Answers = fmt.Sprintf("Does “%s” mean that there is no value?", value), []answer{{problem.Suggest, "Yes, take it as empty", ""}}
+	case field.Type == schemas.Timestamp && problem.Rule == "format" && given.Timezone == "":
+		q.Key, q.Title, q.Needed = "timezone", fmt.Sprintf("In which time zone is “%s”?", value), true
+		return q
+	}
+	if len(q.Answers) == 0 {
+		return nil
+	}
+	return q
+}
+
+// readings keeps the answers under which a value can be read, each reading once.
+func readings(answers []answer, read func(string) string) (possible []answer) {
+	for _, a := range answers {
+		if a.Label = read(a.Value); a.Label != "" && !slices.ContainsFunc(possible, func(other answer) bool { return other.Label == a.Label }) {
+			possible = append(possible, a)
+		}
+	}
+	return possible
+}
+
+func converted(value []byte, to schemas.Type, options convert.Options) string {
+	read, err := convert.New(to, options)
+	if err != nil {
+		return ""
+	}
+	result, _ := read(nil, schemas.AppendString(nil, textOf(value))) // It is empty if the value does not fit.
+	return textOf(result)
+}
+
+func readDate(value []byte, format string) string {
+	date, _, _ := strings.Cut(converted(value, schemas.Timestamp, convert.Options{DateFormat: format}), "T")
+	day, err := time.Parse(time.DateOnly, date)
+	// Any small number is a moment in 1970, and any large one a day far off.
+	if err != nil || day.Year() > 2200 || strings.HasPrefix(format, "unix") && day.Year() < 1973 || format == "excel" && day.Year() < 1910 {
+		return ""
+	}
+	return day.Format("2 January 2006")
+}
+
+// readNumber words it so that it is clear whichever mark its reader is used to.
+func readNumber(value []byte, point string, currency []string) string {
+	whole, _, hasFraction := strings.Cut(converted(value, schemas.Number, convert.Options{DecimalSeparator: point, Currency: currency}), ".")
+	if hasFraction {
+		return whole + " and a fraction"
+	}
+	return whole
+}
+
+// answer stores one. An empty one takes back the answer before.
+func (v *visit) answer() error {
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	name, key, value := v.r.PostFormValue("field"), v.r.PostFormValue("key"), v.r.PostFormValue("value")
+	if name == "" {
+		if !slices.ContainsFunc(fileAnswers[key], func(a answer) bool { return a.Value == value }) && (value != "" || key != "encoding") {
+			return noSuchPage
+		}
+		err := v.editPart(o, func(p *part) {
+			if p.set(key, run.Logged(value)); key == "header" {
+				p.set(key, run.Logged(value == "true"))
+			} else if value == "" {
+				delete(p.Settings, key)
+				p.Earlier = nil
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return v.goTo(v.path("choose", o))
+	}
+	err = v.editPart(o, func(p *part) {
+		if given := answered(p.Mappings[name], key, strings.TrimSpace(value)); given.Check() == nil {
+			p.Mappings[name] = given
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return v.goTo(v.path("check", o))
+}
+
+func answered(given mapping.Field, key, value string) mapping.Field {
+	also := func(list []string) []string {
+		if value == "" {
+			return nil
+		}
+		return slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(list), value))))
+	}
+	switch key {
+	case "date_format":
+		given.DateFormat = value
+	case "decimal_separator":
+		given.DecimalSeparator = value
+	case "timezone":
+		given.Timezone = value
+	case "currency":
+		given.Currency = also(given.Currency)
+	case "null_values":
+		given.NullValues = also(given.NullValues)
+	}
+	return given
+}
+
+// settled is an answer that was given, and can be taken back.
+type settled struct{ Field, Key, Label, Text string }
+
+func settledIn(o *object, p *part) (all []settled) {
+	note := func(answers []answer, value string) string {
+		if at := slices.IndexFunc(answers, func(a answer) bool { return a.Value == value }); at >= 0 {
+			return answers[at].Note
+		}
+		return value
+	}
+	if encoding := textOf(p.Settings["encoding"]); encoding != "" {
+		all = append(all, settled{"", "encoding", "Letters", note(fileAnswers["encoding"], encoding)})
+	}
+	for _, field := range o.Fields {
+		given := p.Mappings[field.Name]
+		add := func(key, value, text string) {
+			if value != "" {
+				all = append(all, settled{field.Name, key, fieldLabel(field), text})
+			}
+		}
+		signs, markers := strings.Join(given.Currency, ", "), strings.Join(given.NullValues, ", ")
+		add("date_format", given.DateFormat, note(dateAnswers, given.DateFormat))
+		add("decimal_separator", given.DecimalSeparator, note(decimalAnswers, given.DecimalSeparator))
+		add("timezone", given.Timezone, "Times are in "+given.Timezone)
+		add("currency", signs, "“"+signs+"” is left out")
+		add("null_values", markers, "“"+markers+"” is taken as empty")
+	}
+	return all
+}

@@ -1,0 +1,199 @@
+package portal
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/engine/intake"
+	"github.com/waybill/waybill/internal/engine/trial"
+	"github.com/waybill/waybill/internal/server/access"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/store/uploads"
+)
+
+// Each upload is stored under a name of its own, which no dataset reads. Taking
+// effect is pointing the dataset at it, so the file is neither sent nor copied again.
+var ownPrefix = regexp.MustCompile(`^[A-Z2-7]{8}~`)
+
+var escaped = regexp.MustCompile(`\\(.)`)
+
+// fileName is a stored file's name, or its pattern, as its owner knows it.
+func fileName(glob string) string {
+	return ownPrefix.ReplaceAllString(escaped.ReplaceAllString(glob, "$1"), "")
+}
+
+var notInNames = regexp.MustCompile(`[\pC/\\:*?"<>|]`)
+
+func storedName(given string) string {
+	const longest = 150
+	name := notInNames.ReplaceAllString(strings.ToValidUTF8(given, "_"), "_")
+	if len(name) > longest {
+		name = strings.ToValidUTF8(name[len(name)-longest:], "") // Its end tells its format.
+	}
+	return rand.Text()[:8] + "~" + name
+}
+
+// drop is the place to put a file.
+type drop struct {
+	Action, Noun, Problem, TooLarge string
+	Limit                           int64
+}
+
+// drop is nil if the product takes no uploads.
+func (v *visit) drop(o *object, problem string) *drop {
+	if !slices.Contains(v.product.Vendors, config.Upload) {
+		return nil
+	}
+	return &drop{v.path("upload", o), o.Noun(), problem, v.tooLarge(), v.product.MaxUpload}
+}
+
+func (v *visit) tooLarge() string {
+	return "This file is larger than " + size(v.product.MaxUpload) + ", which is the most that we can take. A CSV file gets much smaller when it is compressed as .gz."
+}
+
+func (v *visit) isUpload(source string) bool {
+	return v.sources[source].Vendor == string(config.Upload)
+}
+
+func (v *visit) upload() error {
+	const framing = 64 << 10 // The most that a form adds to its file.
+	o, err := v.editable()
+	if err != nil {
+		return err
+	}
+	if v.drop(o, "") == nil {
+		return noSuchPage
+	}
+	refuse := func(problem string) error { return v.showConnect(http.StatusUnprocessableEntity, o, problem) }
+	if limit := v.product.MaxUpload; limit > 0 && v.r.ContentLength > limit+framing {
+		return refuse(v.tooLarge())
+	}
+	const noFile = "Choose a file first."
+	form, err := v.r.MultipartReader()
+	if err != nil {
+		return refuse(noFile)
+	}
+	file, err := form.NextPart()
+	if err != nil || file.FileName() == "" {
+		return refuse(noFile)
+	}
+	if slices.Contains([]string{".xls", ".ods", ".numbers", ".pdf", ".zip", ".docx"}, strings.ToLower(path.Ext(file.FileName()))) {
+		return refuse("We cannot read " + path.Ext(file.FileName()) + " files. Save it as an Excel workbook (.xlsx) or as CSV, and upload that.")
+	}
+	source, err := v.reserve("upload", "upload")
+	if _, exists := v.sources[source]; err == nil && !exists {
+		err = v.saveSource(sourceBody{ID: source, Vendor: config.Upload})
+	}
+	if err != nil {
+		return err
+	}
+	name := storedName(file.FileName())
+	switch refusal := v.putFile(source, name, file); {
+	case refusal == nil:
+	case refusal.Detail.Code == intake.CodeTooLarge:
+		return refuse(v.tooLarge())
+	case refusal.Detail.Code == intake.CodeStorageFull:
+		return refuse("With this file, yours would add up to more than " + size(v.product.MaxStorage) + ", which is all the room that you have. Upload a smaller one, or contact us.")
+	default:
+		return refuse("The file did not arrive whole, and nothing was changed. Try again.")
+	}
+	return v.take(o, source, name)
+}
+
+// putFile streams a file through the API, and returns nil or its refusal.
+func (v *visit) putFile(source, name string, content io.Reader) *api.Error {
+	refusal := new(api.Error)
+	request, err := http.NewRequestWithContext(v.r.Context(), http.MethodPut, api.Path("/import/sources/%s/files/%s", source, name), io.NopCloser(content))
+	if err != nil {
+		return refusal
+	}
+	request.ContentLength = -1
+	reply := &aside{real: v.w, header: http.Header{}}
+	if v.api.ServeAs(access.PrincipalOf(v.link), reply, request); reply.status == http.StatusOK {
+		return nil
+	}
+	_ = json.Unmarshal(reply.Bytes(), refusal) // Without a code it is still a refusal.
+	return refusal
+}
+
+// aside takes the API's answer, and lets it set the deadlines of the real connection.
+type aside struct {
+	bytes.Buffer
+	real   http.ResponseWriter
+	header http.Header
+	status int
+}
+
+func (a *aside) Header() http.Header         { return a.header }
+func (a *aside) WriteHeader(status int)      { a.status = status }
+func (a *aside) Unwrap() http.ResponseWriter { return a.real }
+
+// take points an object's draft at a new file, and at the sheet that it read before.
+func (v *visit) take(o *object, source, name string) error {
+	catalog, err := v.catalog(source, name)
+	if err != nil {
+		return err
+	}
+	err = v.editPart(o, func(p *part) {
+		var sheet string
+		if len(catalog.Tables) == 1 && slices.Contains(catalog.Tables[0].Sheets, p.Sheet) {
+			sheet = p.Sheet
+		} else if len(catalog.Tables) == 1 {
+			sheet = likeliest(o.Name, catalog.Tables[0].Sheets)
+		}
+		p.point(source, "", trial.GlobOf(name), sheet)
+		v.draft.Source = source
+	})
+	if err == nil {
+		err = v.sweepFiles()
+	}
+	if err != nil {
+		return err
+	}
+	if v.partFor(o).Mapped {
+		return v.goTo(v.path("check", o))
+	}
+	return v.goTo(v.path("choose", o))
+}
+
+// sweepFiles deletes the portal's uploads that nothing reads, or is about to.
+func (v *visit) sweepFiles() error {
+	source := v.draft.Connections["upload"].ID
+	if _, exists := v.sources[source]; !exists {
+		return nil
+	}
+	stored, err := call[api.Files](v, http.MethodGet, api.Path("/import/sources/%s/files", source), nil)
+	if err == nil {
+		// After the list, and the draft first: a file only ever moves from there to a dataset.
+		err = v.readDraft()
+	}
+	if err == nil {
+		err = v.readDatasets()
+	}
+	if err != nil {
+		return err
+	}
+	needed := map[string]bool{}
+	for _, p := range v.draft.Parts {
+		needed[p.Glob] = true
+	}
+	for _, d := range v.datasets {
+		var read struct{ Glob string }
+		_ = json.Unmarshal(d.Definition, &read) // One in YAML has none, and reads no upload.
+		needed[read.Glob] = true
+	}
+	for _, file := range slices.DeleteFunc(stored.Files, func(f uploads.File) bool { return needed[trial.GlobOf(f.Name)] || !ownPrefix.MatchString(f.Name) }) {
+		if _, err := call[intake.Receipt](v, http.MethodDelete, api.Path("/import/sources/%s/files/%s", source, file.Name), nil); err != nil && statusOf(err) != http.StatusNotFound {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package portal
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+	"github.com/waybill/waybill/internal/store/control"
+)
+
+// visit is one request of a session, with how its provider stands.
+type visit struct {
+	*portal
+	w      http.ResponseWriter
+	r      *http.Request
+	link   *control.Key
+	base   string
+	client *api.Client
+
+	product  api.Product
+	provider run.Provider
+	sources  map[string]run.Source
+	datasets []run.Dataset
+	// objects are in the order in which they are sent.
+	objects []*object
+	draft   draft
+}
+
+// object is one of the product's, and what feeds it.
+type object struct {
+	api.Object
+	// Stream is nil until it has been started.
+	Stream  *run.Stream
+	Dataset run.Dataset
+	// live is nil too if it was set up in a way that the portal cannot edit.
+	live *part
+}
+
+func (o *object) Label() string { return label(o.Name) }
+func (o *object) Noun() string  { return noun(o.Name) }
+
+// Managed reports whether only the operator can change how it is read.
+func (o *object) Managed() bool { return o.Stream != nil && o.live == nil }
+
+func (v *visit) load() error {
+	ctx, query := v.r.Context(), "?page_size=1000"
+	product, err := call[api.OneProduct](v, http.MethodGet, api.Path("/import/products/%s", v.link.Product), nil)
+	if err != nil {
+		return err
+	}
+	provider, err := call[api.OneProvider](v, http.MethodGet, api.Path("/import/providers/%s", v.link.ProviderID), nil)
+	if err != nil {
+		return err
+	}
+	sources, err := api.List(ctx, v.client, "/import/sources"+query, 0, func(page api.Sources) []run.Source { return page.Sources })
+	if err != nil {
+		return err
+	}
+	streams, err := api.List(ctx, v.client, "/import/streams"+query, 0, func(page api.Streams) []run.Stream { return page.Streams })
+	if err != nil {
+		return err
+	}
+	if err := v.readDatasets(); err != nil {
+		return err
+	}
+	v.product, v.provider, v.sources = product.Product, provider.Provider, map[string]run.Source{}
+	for _, source := range sources {
+		v.sources[source.ID] = source
+	}
+	for _, o := range inOrder(v.product.Objects) {
+		v.objects = append(v.objects, v.fed(o, streams))
+	}
+	return v.readDraft()
+}
+
+func (v *visit) readDatasets() (err error) {
+	v.datasets, err = api.List(v.r.Context(), v.client, "/import/datasets?page_size=1000", 0, func(page api.Datasets) []run.Dataset { return page.Datasets })
+	return err
+}
+
+func (v *visit) fed(of api.Object, streams []run.Stream) *object {
+	for _, stream := range streams {
+		var defined struct{ Object string }
+		at := slices.IndexFunc(v.datasets, func(d run.Dataset) bool { return d.ID == stream.DatasetID })
+		if json.Unmarshal(stream.Definition, &defined) == nil && defined.Object == of.ID && at >= 0 {
+			return &object{of, &stream, v.datasets[at], partOf(v.datasets[at], stream)}
+		}
+	}
+	return &object{Object: of}
+}
+
+// inOrder puts each object behind those that it comes after, which form no circle.
+func inOrder(objects []api.Object) (ordered []api.Object) {
+	var add func(name string)
+	add = func(name string) {
+		named := func(o api.Object) bool { return o.Name == name }
+		if at := slices.IndexFunc(objects, named); at >= 0 && !slices.ContainsFunc(ordered, named) {
+			for _, earlier := range objects[at].After {
+				add(earlier)
+			}
+			ordered = append(ordered, objects[at])
+		}
+	}
+	for _, o := range objects {
+		add(o.Name)
+	}
+	return ordered
+}
+
+// editable returns the object that the request names, or else the first that is
+// not set up.
+func (v *visit) editable() (*object, error) {
+	name := cmp.Or(v.r.PathValue("object"), v.r.URL.Query().Get("object"))
+	at := slices.IndexFunc(v.objects, func(o *object) bool {
+		return o.Name == name || name == "" && o.Stream == nil && !v.partFor(o).Accepted
+	})
+	if at < 0 && name == "" {
+		at = slices.IndexFunc(v.objects, func(o *object) bool { return !o.Managed() })
+	}
+	if at < 0 || v.objects[at].Managed() {
+		return nil, noSuchPage
+	}
+	return v.objects[at], nil
+}
+
+// path returns that of one of an object's pages.
+func (v *visit) path(page string, o *object) string {
+	return v.base + page + "/" + url.PathEscape(o.Name)
+}
+
+func (v *visit) goTo(path string) error {
+	redirect(v.w, v.r, path)
+	return nil
+}
+
+func (v *visit) show(status int, name string, content page) error {
+	content.Base, content.Back, content.Provider = v.base, v.link.RedirectURL, v.provider.Name
+	v.render(v.w, status, name, content)
+	return nil
+}
+
+// step is one of the five. Path is empty while it cannot be reached.
+type step struct{ Name, Path string }
+
+func (v *visit) steps(o *object) []step {
+	steps := []step{{"Connect", v.base + "connect?object=" + url.QueryEscape(o.Name)}, {Name: "Choose"}, {Name: "Map"}, {Name: "Check"}, {Name: "Start"}}
+	p := v.partFor(o)
+	reached := []bool{p.Source != "", len(p.Key) > 0, len(p.Key) > 0 && p.Mapped, p.Accepted}
+	for i, path := range []string{v.path("choose", o), v.path("map", o), v.path("check", o), v.base + "start"} {
+		if reached[i] {
+			steps[i+1].Path = path
+		}
+	}
+	return steps
+}
+
+// resume returns the furthest step that an object has reached.
+func (v *visit) resume(o *object) (path string) {
+	for _, step := range v.steps(o) {
+		path = cmp.Or(step.Path, path)
+	}
+	return path
+}
