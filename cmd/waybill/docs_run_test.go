@@ -67,7 +67,8 @@ var scenes = map[string]func(t *testing.T, block string){
 	"waybill alerts replay": replayScene,
 	"waybill init":          initScene,
 	"waybill restore":       restoreScene,
-	"X-API-KEY":             extractScene,
+	"/users/extract":        extractScene,
+	"/import/providers":     providerScene,
 	"$ACK_TOKEN":            ackScene,
 }
 
@@ -132,6 +133,21 @@ func extractScene(t *testing.T, block string) {
 	s := f.Serve()
 	f.Shell(strings.ReplaceAll(block, "http://127.0.0.1:8470", s.URL))
 	s.Until("the records arrive", func() bool { return len(receiver.Requests()) == 3 })
+}
+
+// providerScene follows the guide from its config to a first record.
+func providerScene(t *testing.T, block string) {
+	needCurl(t)
+	database, receiver := testserver.Postgres(t), rig.NewReceiver(t)
+	testserver.Exec(t, database, "CREATE TABLE people (person_id int, mail text)", "INSERT INTO people VALUES (1, 'ada@example.com')")
+	config := fencedBlock.FindStringSubmatch(readPage(t, "../../docs/providers.md"))[2]
+	f := newFolder(t, strings.NewReplacer(
+		"https://crm.example.com/import", receiver.URL, "server:\n", "server:\n  listen: 127.0.0.1:0\n  allowed_networks: 127.0.0.1\n").Replace(config))
+	f.Env = []string{"WAYBILL_API_KEY=" + testAPIKey}
+	output := f.Shell(strings.NewReplacer("http://127.0.0.1:8470", f.Serve().URL, "postgres://reader:PASSWORD@db.acme.example/app", database).Replace(block))
+	if got := receiver.Live("acme-contacts")["1"]; got != `{"email":"ada@example.com","id":"1"}` || strings.Contains(output, `"status":"error"`) {
+		t.Errorf("the endpoint has %s:\n%s", got, output)
+	}
 }
 
 func ackScene(t *testing.T, block string) {

@@ -18,8 +18,11 @@ import (
 	"github.com/waybill/waybill/internal/store/control"
 )
 
-// maxResources bounds one provider's, all of which are checked at each change.
-const maxResources = 1000
+// These bound one provider's resources, all of which are checked at each change.
+const (
+	maxResources = 1000
+	maxBytes     = 4 << 20
+)
 
 // parents says which field of a resource names the one that it belongs with.
 var parents = map[config.Kind]config.Kind{config.DatasetKind: config.SourceKind, config.StreamKind: config.DatasetKind}
@@ -119,6 +122,13 @@ func (c *change) apply(draft Draft) (r *control.Resource, err error) {
 		return nil, err
 	}
 	r.Definition, r.Sealed = whole.encode(), nil
+	size := 0
+	for _, other := range c.resources {
+		size += len(other.Definition) + len(other.Sealed)
+	}
+	if size > maxBytes {
+		return nil, run.Refuse(run.CodeLimitReached, "a provider's sources, datasets and streams can be %d MiB of JSON in all; shorten or delete some", maxBytes>>20)
+	}
 	return r, c.check(r)
 }
 
