@@ -37,10 +37,11 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	}
 	switch t {
 	case reflect.TypeFor[time.Duration]():
-		if tag.Get("or") != "count" {
-			count = object{"const": 0}
+		forms := []object{matching(`^(0|([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+)$`), {"const": 0}}
+		if tag.Get("or") == "count" {
+			forms = append(forms, count)
 		}
-		return orVariable(matching(`^(0|([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+)$`), count)
+		return orVariable(forms...)
 	case reflect.TypeFor[ByteSize]():
 		return orVariable(count, matching(`^[0-9.]+ ?([KkMmGg]i?)?[Bb]?$`))
 	case reflect.TypeFor[Threshold]():
@@ -95,7 +96,7 @@ func schemaOfStruct(t reflect.Type) object {
 		properties[f.key] = property
 	}
 	if t == reflect.TypeFor[Stream]() {
-		schema["anyOf"] = []object{{"required": []string{"destination"}}, {"required": []string{"object"}}}
+		schema["if"], schema["else"] = object{"required": []string{"object"}}, object{"required": []string{"destination"}}
 	}
 	return schema
 }
