@@ -1,12 +1,16 @@
 package release
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"go/ast"
+	"go/parser"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -25,7 +29,7 @@ func TestAllThatAReleaseOfferedIsKept(t *testing.T) {
 		release := filepath.Dir(commands)
 		for what, facts := range map[string][2][]string{
 			"commands and flags": {lines(t, commands), commandFacts(t, "waybill")},
-			"Go API":             {lines(t, release+"/go-api.txt"), lines(t, "testdata/go-api.txt")},
+			"Go API":             {goFacts(lines(t, release+"/go-api.txt")), goFacts(lines(t, "testdata/go-api.txt"))},
 			"HTTP API":           {apiFacts(document(t, release+"/openapi.json")), apiFacts(document(t, root+"/docs/openapi.json"))},
 			"config":             {configFacts(document(t, release+"/waybill.schema.json")), configFacts(document(t, root+"/docs/waybill.schema.json"))},
 		} {
@@ -42,12 +46,13 @@ func TestAllThatAReleaseOfferedIsKept(t *testing.T) {
 func TestBreaksAreTold(t *testing.T) {
 	const before = `{"properties": {"a": {"type": "string", "enum": ["x", "y"]}, "b": {"$ref": "#/definitions/b"}}, "definitions": {"b": {"type": "integer"}}}`
 	for edit, want := range map[[2]string]string{
-		{`"a": {`, `"c": {"required": ["d"]}, "a": {`}: "",
-		{`"x", `, `"x", "z", `}:                        "",
-		{`"x", `, ``}:                                  "gone: config.a may be x",
-		{`"integer"`, `"string"`}:                      "gone: config.b is integer",
-		{`"b": {"$ref"`, `"c": {"$ref"`}:               "gone: config.b; gone: config.b is integer",
-		{`{"prop`, `{"required": ["a"], "prop`}:        "new: config must be given a",
+		{`"a": {`, `"c": {"required": ["d"]}, "a": {`}:           "",
+		{`"x", `, `"x", "z", `}:                                  "",
+		{`"x", `, ``}:                                            "gone: config.a may be x",
+		{`"integer"`, `"string"`}:                                "gone: config.b is integer",
+		{`"b": {"$ref"`, `"c": {"$ref"`}:                         "gone: config.b; gone: config.b is integer",
+		{`{"prop`, `{"required": ["a"], "prop`}:                  "new: config must be given a",
+		{`{"prop`, `{"anyOf": [{"required": ["a"]}, {}], "prop`}: "",
 	} {
 		after := strings.Replace(before, edit[0], edit[1], 1)
 		if got := strings.Join(breaks(configFacts(parse(t, before)), configFacts(parse(t, after))), "; "); got != want {
@@ -64,7 +69,11 @@ func breaks(released, today []string) (broken []string) {
 	slices.Sort(today)
 	has := func(facts []string, fact string) bool { _, found := slices.BinarySearch(facts, fact); return found }
 	for _, fact := range released {
-		if !has(today, fact) && !strings.Contains(fact, demands) {
+		// A value need not be listed once its whole type is taken.
+		path, value, _ := strings.Cut(fact, " may be ")
+		_, notNumber := strconv.Atoi(value)
+		widened := notNumber == nil && (has(today, path+" is integer") || has(today, path+" is number"))
+		if !has(today, fact) && !widened && !strings.Contains(fact, demands) {
 			broken = append(broken, "gone: "+fact)
 		}
 	}
@@ -82,6 +91,33 @@ func lines(t *testing.T, path string) []string {
 		t.Fatal(err)
 	}
 	return strings.Split(strings.TrimSpace(string(content)), "\n")
+}
+
+// goFacts leaves out the names of parameters and results, which no caller can depend on.
+func goFacts(lines []string) []string {
+	for i, line := range lines {
+		before, signature, _ := strings.Cut(line, " func(")
+		parsed, err := parser.ParseExpr("func(" + signature)
+		if err != nil {
+			continue
+		}
+		ast.Inspect(parsed, func(n ast.Node) bool {
+			if function, ok := n.(*ast.FuncType); ok {
+				function.Params, function.Results = unnamed(function.Params), unnamed(function.Results)
+			}
+			return true
+		})
+		lines[i] = before + " " + show(parsed)
+	}
+	return lines
+}
+
+func unnamed(fields *ast.FieldList) *ast.FieldList {
+	types := new(ast.FieldList)
+	for _, field := range cmp.Or(fields, types).List {
+		types.List = append(types.List, slices.Repeat([]*ast.Field{{Type: field.Type}}, max(len(field.Names), 1))...)
+	}
+	return types
 }
 
 // node is any value in a JSON document. What is absent is empty.
@@ -142,8 +178,20 @@ func (s *schemaFacts) walk(path string, schema node, within ...string) {
 			s.facts = append(s.facts, path+words+fmt.Sprint(value))
 		}
 	}
-	for _, choice := range slices.Concat(schema.at("anyOf").list(), schema.at("oneOf").list(), schema.at("allOf").list()) {
-		s.walk(path, node{choice}, within...)
+	for _, part := range schema.at("allOf").list() {
+		s.walk(path, node{part}, within...)
+	}
+	// A caller must give only what every choice demands.
+	choices, demanded := slices.Concat(schema.at("anyOf").list(), schema.at("oneOf").list()), map[string]int{}
+	for _, choice := range choices {
+		inner := schemaFacts{document: s.document, required: s.required}
+		inner.walk(path, node{choice}, within...)
+		for _, fact := range inner.facts {
+			demanded[fact]++
+			if !strings.HasPrefix(fact, path+demands) || demanded[fact] == len(choices) {
+				s.facts = append(s.facts, fact)
+			}
+		}
 	}
 	for name, member := range schema.at("properties").members {
 		s.walk(path+"."+name, member, within...)
