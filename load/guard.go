@@ -61,14 +61,14 @@ func (s *session) straysAreUncertain() bool { return s.reading.Incomplete && s.s
 
 // whyStraysStay is empty if they go, or there are none.
 func (s *session) whyStraysStay(strays int64) string {
-	lacking := fmt.Sprintf("%d records at the destination came from the stream's former dataset, and are not in %q", strays, s.Stream.Dataset)
+	lacking := fmt.Sprintf("dataset %q lacks %s that the destination got from the stream's former dataset", s.Stream.Dataset, plural(strays, "record"))
 	switch {
 	case strays == 0:
 		return ""
 	case !s.sendDeletes:
-		return lacking + "; they stay there, because the stream has on_delete: skip"
+		return lacking + "; no delete is sent, because the stream has on_delete: skip"
 	case s.straysAreUncertain():
-		return fmt.Sprintf("%s; as some of its rows failed, they are not deleted until an extract has no failures, or you run `waybill load %s --allow-deletes`", lacking, s.Stream.Name)
+		return fmt.Sprintf("%s; as some of its rows failed, no delete is sent until an extract has no failures, or you run `waybill load %s --allow-deletes`", lacking, s.Stream.Name)
 	}
 	return ""
 }

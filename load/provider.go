@@ -97,7 +97,7 @@ func (s *session) leaveProvider(ctx context.Context, t *tally) (left bool, err e
 		case !old.sendDeletes:
 			held, err = old.held(ctx, all)
 			left = err == nil
-			t.notice("%d records stay at the destination under the provider %q, because the stream has on_delete: skip; nothing will change or delete them", held, s.leaves)
+			t.notice("the destination keeps %s under the provider %q for good, because the stream has on_delete: skip", plural(held, "record"), s.leaves)
 			return err
 		}
 		if err := s.checkColumns(); err != nil { // What cannot be sent anew must not be deleted.
@@ -139,14 +139,14 @@ func (s *session) evict(ctx context.Context, t *tally) (gone bool, err error) {
 		return err == nil, err
 	}
 	if refusal == "" {
-		t.notice("no record is sent under the provider %q until a load finds the %d deletes under %q acknowledged", s.provider(), awaited, s.leaves)
+		t.notice("no record is sent under the provider %q until a load finds %s under %q acknowledged", s.provider(), plural(awaited, "delete"), s.leaves)
 		return false, s.hindrance()
 	}
 	t.deletesFailed()
 	return false, run.Errorf(run.BlameDestination, run.CodeRecordsFailed,
-		"%d records could not be deleted under the provider %q, and none is sent under %q until they are. The first: %s. "+
+		"%s could not be deleted under the provider %q, and none is sent under %q until they are. The first: %s. "+
 			"`waybill load %s --resend all` tries them all again; with on_delete: skip they are left behind",
-		held-awaited, s.leaves, s.provider(), refusal, s.Stream.Name)
+		plural(held-awaited, "record"), s.leaves, s.provider(), refusal, s.Stream.Name)
 }
 
 // providerNotice is empty for a ledger of the stream's present provider.

@@ -63,7 +63,7 @@ func TestAMoveNeverCrossesRowsAndGoesOnAfterAFailure(t *testing.T) {
 	r.Restart()
 	r.Reset("out")
 	r.Receiver.Always(rig.Reply{})
-	failsWith(t, r.Load("out", run.LoadOptions{}).Error, run.CodeRecordsFailed, `1 records could not be deleted under the provider "acme"`, "HTTP 422")
+	failsWith(t, r.Load("out", run.LoadOptions{}).Error, run.CodeRecordsFailed, `1 record could not be deleted under the provider "acme"`, "HTTP 422")
 	same(t, "taken up by a plain load", filed(r), "acme:-3=a")
 	r.Load("out", resendAll)
 	same(t, "sent", filed(r), "acme:-2=a globex:2=other")
@@ -97,7 +97,7 @@ func TestTheOtherWaysToANewProvider(t *testing.T) {
 		sent, notice string
 	}{
 		"nothing arrived under the old":  {firstAnswer: 422, stream: "on_delete: send", sent: "globex:1=a"},
-		"deletes are skipped":            {stream: "on_delete: skip", options: resendAll, sent: "globex:1=a", notice: `1 records stay at the destination under the provider "acme"`},
+		"deletes are skipped":            {stream: "on_delete: skip", options: resendAll, sent: "globex:1=a", notice: `keeps 1 record under the provider "acme"`},
 		"the records were moved by hand": {stream: "on_delete: send", options: run.LoadOptions{MarkDelivered: true}, notice: `under "acme" stays there`},
 	} {
 		t.Run(name, func(t *testing.T) {

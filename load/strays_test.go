@@ -158,7 +158,7 @@ func TestStraysThatAreSkippedAreToldOf(t *testing.T) {
 	e.dataset = "people"
 	r.Reload(e.yaml())
 	_, loads := r.Sync("people")
-	says(t, notices(loads[0]), "1 records", "on_delete: skip")
+	says(t, notices(loads[0]), "1 record ", "on_delete: skip")
 	says(t, r.Record("out", "3").Next, "may still hold it")
 
 	e.stream = "on_delete: send"

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
@@ -178,13 +180,15 @@ func (t *tally) end(err error) (run.Report, error) {
 		t.notice("%d records were marked as delivered, and nothing was sent", t.report.Counts.Valid)
 	}
 	if overdue := t.report.AcksOverdue; overdue > 0 {
-		t.notice("%d records were not acknowledged within ack_timeout, and were owed again", overdue)
+		t.notice("ack_timeout had passed for %s", plural(overdue, "record"))
 	}
 	if held := t.report.HeldDeletes; held > 0 {
-		t.notice("%d deletes are left to a later load, which follows those of the streams that come after this one", held)
+		t.notice("a later load sends %s, once the streams that come after this one have loaded", plural(held, "delete"))
 	}
 	if gravest := cmp.Or(t.trip, t.refusal); t.trip != nil || err == nil && gravest != nil {
 		return t.report, gravest
 	}
 	return t.report, err
 }
+
+func plural(n int64, noun string) string { return english.Plural(int(n), noun, "") }

@@ -21,7 +21,7 @@ func TestAcknowledgementsThatAreAlwaysLateStillCount(t *testing.T) {
 	r.Advance(3 * time.Second)
 	want(t, "events, with no load", len(events(t, r, alerts.StreamAcksOverdue)), 1)
 	users.Fill(4, 4, "b")
-	says(t, syncOne(t, r).Notices[0], "4 records were not acknowledged")
+	says(t, syncOne(t, r).Notices[0], "ack_timeout had passed for 4 records")
 	r.Advance(3 * time.Second)
 	syncOne(t, r)
 

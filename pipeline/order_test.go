@@ -285,13 +285,15 @@ destinations:
   hook: {type: webhook_batch, signature: none, honor_long_retry_after: true, request_template: {uri: "${RECEIVER}/{{.ProviderID}}"}}
 streams:
   out: {dataset: users, destination: hook}
+  also: {dataset: users, destination: hook}
   theirs: {dataset: theirs, destination: hook}
 `, rig.Options{FakeClock: true})
 	r.Table("users").Fill(1, 1, "a")
 	r.Receiver.Always(rig.Reply{Status: 429, Header: map[string]string{"Retry-After": "36000"}})
-	syncOne(t, r)
-	want(t, "held", []bool{r.Stream("out").HeldUntil != nil, r.Stream("theirs").HeldUntil != nil}, "[true false]")
+	r.Sync("users")
+	want(t, "held", []bool{r.Stream("also").HeldUntil != nil, r.Stream("theirs").HeldUntil != nil}, "[true false]")
 	r.Receiver.Always(rig.Reply{})
 	r.Reset("out")
-	want(t, "after a reset", ended(syncOne(t, r)), "succeeded")
+	_, loads := r.Sync("users")
+	want(t, "after a reset", allEnded(loads), "[succeeded succeeded]")
 }

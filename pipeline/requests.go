@@ -96,16 +96,15 @@ func (e *Engine) ChangeStream(ctx context.Context, stream string, change run.Str
 		if t.Stream(stream) == nil {
 			return t.Unknown("stream", stream)
 		}
+		if reset := change.IsCircuitBroken; reset != nil && !*reset {
+			t.release(stream)
+		}
 		standing := t.Subject(run.Load, stream)
 		if broken := change.IsCircuitBroken; broken != nil && *broken {
 			return &run.Refusal{Code: run.CodeInvalidRequest, Message: "only a failing destination sets the breaker; set is_paused to stop loads"}
 		} else if broken != nil && standing.Breaker != nil {
 			t.reset(standing, "by an operator")
 			t.audit(ctx, "stream.reset", t.Stream(stream), nil)
-		}
-		if change.IsCircuitBroken != nil && standing.HeldUntil != nil {
-			standing.HeldUntil = nil
-			t.PutSubject(standing)
 		}
 		if change.IsPaused == nil {
 			t.resume(standing)

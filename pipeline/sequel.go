@@ -39,19 +39,39 @@ func (t *txn) tellOverdue(s *control.Standing) {
 	t.PutSubject(s.Subject)
 }
 
-// hold keeps a stream from loading until a time, with all that share its quota:
-// the destination's streams or, if its requests name the provider, that one's.
-func (t *txn) hold(name string, until time.Time) {
+// sharers returns the standings of the streams that share one's quota: the
+// destination's streams or, if its requests name the provider, that one's.
+func (t *txn) sharers(name string) (subjects []*control.Subject) {
 	asked, provider := t.Stream(name), ""
 	if asked.To.NamesProvider() {
 		provider = asked.Of.Provider()
 	}
 	for _, name := range t.Streams(provider) {
-		if t.Stream(name).To != asked.To {
-			continue
+		if t.Stream(name).To == asked.To {
+			subjects = append(subjects, t.Subject(run.Load, name))
 		}
-		if subject := t.Subject(run.Load, name); subject.HeldUntil == nil || subject.HeldUntil.Before(until) {
+	}
+	return subjects
+}
+
+// hold keeps a stream and its sharers from loading until a time.
+func (t *txn) hold(name string, until time.Time) {
+	for _, subject := range t.sharers(name) {
+		if subject.HeldUntil == nil || subject.HeldUntil.Before(until) {
 			subject.HeldUntil = &until
+			t.PutSubject(subject)
+		}
+	}
+}
+
+// release has the wait of a stream and its sharers end now.
+func (t *txn) release(name string) {
+	if t.Subject(run.Load, name).HeldUntil == nil || t.Stream(name).Problem != nil {
+		return
+	}
+	for _, subject := range t.sharers(name) {
+		if subject.HeldUntil != nil {
+			subject.HeldUntil, t.hasWork = &t.now, true
 			t.PutSubject(subject)
 		}
 	}

@@ -8,8 +8,16 @@ import (
 )
 
 func TestStraysAreShownCopiedAndNeeded(t *testing.T) {
-	t.Parallel()
-	from, to, ctx := embedded(t), embedded(t), t.Context()
+	for name, open := range map[string]func(*testing.T) *laketest.Driver{"embedded": embedded, "cluster": cluster} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testStrays(t, open(t), embedded(t))
+		})
+	}
+}
+
+func testStrays(t *testing.T, from, to *laketest.Driver) {
+	ctx := t.Context()
 	row := laketest.Row
 	from.Extract("oldest", true, row("a", "oldest"), row("c", "oldest"), row("e", "oldest"))
 	from.Extract("old", true, row("b", "old"), row("c", "old"), row("never sent", "old"), row("f", "old"))
