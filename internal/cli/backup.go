@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/server/access"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/store/backup"
 	"github.com/waybill/waybill/internal/store/state"
@@ -62,7 +63,7 @@ func (p *program) writeBackup(ctx context.Context, c *config.Config, w io.Writer
 		if err != nil {
 			return err
 		}
-		return errors.Join(backup.Write(ctx, w, opened), opened.Close())
+		return errors.Join(backup.Write(access.With(ctx, access.Command), w, opened), opened.Close())
 	}, func(client *api.Client) error {
 		archive, err := client.Open(ctx, http.MethodGet, "/backup", nil)
 		if err != nil {
@@ -99,7 +100,7 @@ func (p *program) restoreCommand() *cobra.Command {
 			}
 			var restored backup.Restored
 			err = p.whenFree(command.Context(), func() (err error) {
-				restored, err = backup.Restore(command.Context(), args[0], c, options)
+				restored, err = backup.Restore(access.With(command.Context(), access.Command), args[0], c, options)
 				return err
 			})
 			if err != nil {

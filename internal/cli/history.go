@@ -75,21 +75,20 @@ func (p *program) look(command *cobra.Command, sc *scope, work func(context.Cont
 	return err
 }
 
-// checkProvider knows a provider by its sources, or else by its past runs.
+// checkProvider also knows a provider that has left the config, by its past runs.
 func (s *session) checkProvider(ctx context.Context, provider string) error {
 	if provider == "" {
 		return nil
 	}
-	query := "?page_size=1&provider_id=" + url.QueryEscape(provider)
-	sources, err := api.Call[api.Sources](ctx, s.Client, http.MethodGet, "/import/sources"+query, nil)
-	if err != nil || len(sources.Sources) > 0 {
-		return err
+	_, unknown := s.provider(ctx, provider)
+	if !errors.As(unknown, new(usageError)) {
+		return unknown
 	}
-	runs, err := api.Call[api.Runs](ctx, s.Client, http.MethodGet, "/import/runs"+query, nil)
+	runs, err := api.Call[api.Runs](ctx, s.Client, http.MethodGet, "/import/runs?page_size=1&provider_id="+url.QueryEscape(provider), nil)
 	if err != nil || len(runs.Runs) > 0 {
 		return err
 	}
-	return usagef("no source has the provider_id %q", provider)
+	return unknown
 }
 
 // listed follows a list, and reports whether the limit has left anything out.

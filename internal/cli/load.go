@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -81,11 +80,7 @@ func (p *program) load(ctx context.Context, s *session, streams []string, option
 // streamsInto returns a destination's enabled streams, each behind those that
 // it comes after.
 func (s *session) streamsInto(ctx context.Context, destination string) (ordered []string, err error) {
-	_, err = api.Call[api.OneDestination](ctx, s.Client, http.MethodGet, api.Path("/import/destinations/%s", destination), nil)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.GetStatus() == http.StatusNotFound {
-		return nil, usagef("%s", refusal.Message)
-	}
-	streams, err := api.List(ctx, s.Client, "/import/streams?page_size=1000&destination_id="+url.QueryEscape(destination), 0, func(page api.Streams) []run.Stream { return page.Streams })
+	streams, err := s.streams(ctx, "", destination)
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,9 @@ func (p *program) planCommand() *cobra.Command {
 			}
 			return p.openSession(ctx, c, app.OpenDry, func(s *session) error {
 				all := plans{[]run.Plan{}}
+				if len(streams)+len(c.Streams) == 0 && len(c.Products) > 0 {
+					return usagef("the config has no streams of its own; name the providers' streams to plan")
+				}
 				for _, stream := range orAll(streams, c.Streams) {
 					got, err := p.plan(ctx, s, c, stream, options)
 					if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.GetStatus() == http.StatusNotFound {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/server/app"
 	"github.com/waybill/waybill/internal/store/state"
-	"github.com/waybill/waybill/internal/transform/names"
 )
 
 // lockPatience lets a brief command that holds the state finish first.
@@ -32,24 +30,6 @@ func (p *program) loadConfig() (*config.Config, error) {
 	}
 	p.redact = c.Redact
 	return c, nil
-}
-
-// known checks names against a section of the config.
-func known[T any](what string, section map[string]T, given ...string) error {
-	for _, name := range given {
-		if _, ok := section[name]; !ok {
-			return usagef("the config has no %s %q%s", what, name, names.Hint(slices.Sorted(maps.Keys(section)), name))
-		}
-	}
-	return nil
-}
-
-// orAll returns the names given, or else all of a section's.
-func orAll[T any](given []string, section map[string]T) []string {
-	if len(given) > 0 {
-		return given
-	}
-	return slices.Sorted(maps.Keys(section))
 }
 
 // session is a command's way to the state.

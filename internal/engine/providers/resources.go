@@ -104,6 +104,9 @@ func (c *change) apply(draft Draft) (r *control.Resource, err error) {
 		return nil, err
 	}
 	id, provider, whole := given.take("id"), given.take("provider_id"), given.patched(nil)
+	if err := c.mayRefer(draft.Kind, given); err != nil {
+		return nil, err
+	}
 	if draft.ID == "" {
 		r, err = c.create(draft.Kind, id, provider, given)
 	} else {

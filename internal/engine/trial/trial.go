@@ -109,7 +109,7 @@ func (s *Service) join(provider string) (_ *turns, leave func()) {
 // credentials, which may open more than its provider's tables.
 func (s *Service) source(scope providers.Scope, id string) (*setup.Source, error) {
 	switch source := s.Setup().Source(id); {
-	case source == nil || scope.Provider != "" && scope.Provider != source.ProviderID:
+	case !scope.HasSource(source):
 		return nil, run.Refuse(run.CodeNotFound, "there is no source %q", id)
 	case scope.Provider != "" && !source.Posted():
 		return nil, run.Refuse(run.CodeForbidden, "source %q is defined in the config, and only the operator can look into it", id)

@@ -68,24 +68,14 @@ func isRefusal(err error) bool {
 	return refused
 }
 
-// A link has the streams of its product, and the datasets and sources that feed
-// those, or that were made by API and feed nothing yet.
-
-func (d Desk) hasStream(s *setup.Stream) bool {
-	if s == nil || !d.has(s.Of.Provider()) {
-		return false
-	}
-	product, _ := config.SplitObject(s.Object)
-	return d.scope.Product == "" || d.scope.Product == product
+// narrowed is the caller's scope, within the provider that the desk is narrowed to.
+func (d Desk) narrowed() providers.Scope {
+	return providers.Scope{Provider: d.provider, Product: d.scope.Product}
 }
 
-func (d Desk) hasDataset(s *setup.Dataset) bool {
-	return s != nil && d.has(s.Provider()) && (d.scope.Product == "" || s.Posted() && len(s.Streams) == 0 || slices.ContainsFunc(s.Streams, d.hasStream))
-}
-
-func (d Desk) hasSource(s *setup.Source) bool {
-	return s != nil && d.has(s.ProviderID) && (d.scope.Product == "" || s.Posted() && len(s.Datasets) == 0 || slices.ContainsFunc(s.Datasets, d.hasDataset))
-}
+func (d Desk) hasStream(s *setup.Stream) bool   { return d.narrowed().HasStream(s) }
+func (d Desk) hasDataset(s *setup.Dataset) bool { return d.narrowed().HasDataset(s) }
+func (d Desk) hasSource(s *setup.Source) bool   { return d.narrowed().HasSource(s) }
 
 // own refuses the name of a dataset or stream that is not at this desk.
 func (d Desk) own(kind run.Kind, name string) error {

@@ -66,6 +66,10 @@ func Write(ctx context.Context, w io.Writer, from *state.State) error {
 	if err != nil {
 		return err
 	}
+	// The entry comes first, so that no archive leaves without one.
+	if err := audit(ctx, from, "backup.created", manifest); err != nil {
+		return err
+	}
 	return pack(stoppable{ctx, w}, manifest, dir, func(archive *zip.Writer) error { return packUploads(archive, from.Dir, sources) })
 }
 
@@ -121,4 +125,15 @@ func (s stoppable) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return s.Writer.Write(p)
+}
+
+func audit(ctx context.Context, s *state.State, eventType string, manifest Manifest) error {
+	object := struct {
+		CreatedAt time.Time `json:"created_at"`
+		Contents
+	}{manifest.CreatedAt, manifest.Contents}
+	return s.Control.Update(ctx, func(tx *control.Tx) error {
+		tx.Audit(ctx, time.Now().UTC(), run.LogEntry{EventType: eventType, Object: run.Logged(object)}, false)
+		return nil
+	})
 }

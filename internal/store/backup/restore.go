@@ -80,6 +80,9 @@ func Restore(ctx context.Context, path string, c *config.Config, options Restore
 		if err = from.CopyTo(ctx, to); err == nil {
 			restored.Resending, err = doubt(ctx, to, c, busy, !options.TrustLedger)
 		}
+		if err == nil {
+			err = audit(ctx, to, "backup.restored", manifest)
+		}
 		return err
 	})
 	return restored, err

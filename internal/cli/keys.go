@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/server/api"
+)
+
+func (p *program) keysCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "keys",
+		Short: "Make, list and revoke API keys",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("write `waybill keys create NAME --role ROLE`, `waybill keys list` or `waybill keys revoke ID`")
+		},
+	}
+	command.AddCommand(p.createKeyCommand(), p.listKeysCommand(), p.revokeKeyCommand())
+	for _, sub := range command.Commands() {
+		p.completeNames(sub)
+	}
+	return command
+}
+
+func (p *program) createKeyCommand() *cobra.Command {
+	var role, provider, expires string
+	command := &cobra.Command{
+		Use:     "create NAME --role ROLE",
+		Short:   "Make a key, and print its token once",
+		Example: "  waybill keys create support --role operate --expires 90d",
+		Args:    takes(1),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			ctx, asked := command.Context(), run.KeyRequest{Name: args[0], Role: run.Role(role)}
+			if !run.RoleAdmin.Includes(asked.Role) {
+				return usagef("--role must be metrics, read, operate or admin")
+			}
+			if err := filled(command, "provider", "expires"); err != nil {
+				return err
+			}
+			if provider != "" {
+				asked.ProviderID = &provider
+			}
+			if asked.ExpiresAt, err = parseExpiry(expires, time.Now()); err != nil {
+				return err
+			}
+			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
+				got, err := api.Call[api.OneNewKey](ctx, s.Client, http.MethodPost, "/keys", api.KeyPost{Key: asked})
+				if err != nil {
+					return err
+				}
+				// Standard output has the token alone, for a script to take.
+				return p.output(got, func(w io.Writer) {
+					fmt.Fprintf(p.Stderr, "Made %s, with the role %s for %s. Its token is not shown again:\n", got.Key.ID, role, cmp.Or(provider, "all providers"))
+					fmt.Fprintln(w, got.Key.Token)
+				})
+			})
+		},
+	}
+	command.Flags().StringVar(&role, "role", "", "what it may do: `metrics|read|operate|admin`")
+	command.Flags().StringVar(&provider, "provider", "", "hold it to the provider with this `ID`")
+	command.Flags().StringVar(&expires, "expires", "", "end it at this `TIME`: 2026-01-07, 2026-01-07T09:30:00Z, or in so long: 12h, 90d")
+	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"metrics", "read", "operate", "admin"}, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	return command
+}
+
+// parseExpiry returns nil for "". A day stands for its start, in the zone of now.
+func parseExpiry(text string, now time.Time) (*time.Time, error) {
+	if text == "" {
+		return nil, nil
+	}
+	now = now.Truncate(time.Second)
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return new(now.AddDate(0, 0, int(days))), nil
+	}
+	if life, err := time.ParseDuration(text); err == nil {
+		return new(now.Add(life)), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return &t, nil
+		}
+	}
+	return nil, usagef("--expires: %q is not a time; write it like 2026-01-07, 2026-01-07T09:30:00Z, 12h or 90d", text)
+}
+
+func (p *program) listKeysCommand() *cobra.Command {
+	var sc scope
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List the keys, newest first",
+		Args:  takes(0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return p.look(command, &sc, func(ctx context.Context, s *session, query url.Values) error {
+				keys, _, err := listed(ctx, s, "/keys", query, 0, func(page api.Keys) []run.Key { return page.Keys })
+				if err != nil {
+					return err
+				}
+				return p.output(api.Keys{Keys: keys}, func(w io.Writer) { printKeys(w, keys) })
+			})
+		},
+	}
+	sc.providerFlag(command)
+	return command
+}
+
+func printKeys(w io.Writer, keys []run.Key) {
+	if len(keys) == 0 {
+		fmt.Fprintln(w, "No keys but server.api_key. `waybill keys create NAME --role ROLE` makes one.")
+		return
+	}
+	rows := [][]string{{"ID", "NAME", "ROLE", "PROVIDER", "CREATED", "EXPIRES"}}
+	for _, key := range keys {
+		expires := when(key.ExpiresAt)
+		if key.Expired(time.Now()) {
+			expires += " (expired)"
+		}
+		rows = append(rows, []string{key.ID, key.Name, string(key.Role), cmp.Or(key.ProviderID, "-"), when(&key.CreatedAt), expires})
+	}
+	table(w, rows)
+}
+
+func (p *program) revokeKeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID",
+		Short: "End a key and its sessions, on every node",
+		Args:  takes(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			if !strings.HasPrefix(args[0], "key_") && args[0] != "server.api_key" { // It may be a token, so it is not repeated.
+				return usagef("revoke takes a key's ID, which starts with key_, and not its name or token; `waybill keys list` shows them")
+			}
+			return p.withStreams(ctx, nil, func(s *session, _ *config.Config) error {
+				got, err := api.Call[api.OneKey](ctx, s.Client, http.MethodDelete, api.Path("/keys/%s", args[0]), nil)
+				if err != nil {
+					return misnamed(err)
+				}
+				return p.output(got, func(w io.Writer) { fmt.Fprintf(w, "Revoked %s (%s).\n", got.Key.ID, printable(got.Key.Name)) })
+			})
+		},
+	}
+}
