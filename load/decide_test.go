@@ -35,7 +35,7 @@ func testRules(t *testing.T, onDelete string, state lake.Stream) *rules {
 			Type: config.WebhookBatch, AckTimeout: time.Hour, RecordSchema: []byte(`{"properties": {"name": {"minLength": 1}}}`),
 		}}},
 		Stream: &config.Stream{
-			Destination: "hook", OnDelete: onDelete, Filter: `lower(plan) != "free"`,
+			Settings: config.Settings{Destination: "hook", OnDelete: onDelete}, Filter: `lower(plan) != "free"`,
 			Mappings: map[string]config.Mapping{"id": {Column: "id"}, "name": {Column: "name"}},
 		},
 	}
