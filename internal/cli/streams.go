@@ -125,7 +125,7 @@ func printChanged(w io.Writer, streams []run.Stream) {
 	}
 	for _, stream := range streams[:min(len(streams), changedShown)] {
 		fmt.Fprintf(w, "%s: %s, %s owed\n", stream.ID, stream.State(), count(stream.Owed))
-		if stream.NeedsAttention {
+		if stream.NeedsAttention && (stream.ActiveRun == nil || !stream.Is(run.LoadFailed)) { // That load may mend it.
 			fmt.Fprintf(w, "  It still needs attention (%s): %s\n", stream.Attention.Reason, printable(stream.Attention.Cause))
 		}
 	}
@@ -141,8 +141,9 @@ func (p *program) resetMany(ctx context.Context, s *session, chosen selection) e
 	if err != nil {
 		return err
 	}
+	stopped := map[string]bool{}
 	for _, stream := range before {
-		if stream.HeldUntil == nil {
+		if stopped[stream.ID] = stream.IsCircuitBroken || stream.HeldUntil != nil; stream.HeldUntil == nil {
 			continue
 		}
 		if _, err := s.patch(ctx, stream.ID, clearBreaker); err != nil {
@@ -163,8 +164,12 @@ func (p *program) resetMany(ctx context.Context, s *session, chosen selection) e
 		return err
 	}
 	err = p.output(api.Streams{Streams: after}, func(w io.Writer) {
-		printChanged(w, after)
-		if s.app == nil && len(queued.Loads) > 0 {
+		cleared := slices.DeleteFunc(slices.Clone(after), func(stream run.Stream) bool { return !stopped[stream.ID] })
+		if len(cleared) == 0 {
+			fmt.Fprintf(w, "No breaker was set, of %s.\n", counted(len(after), "stream"))
+			return
+		}
+		if printChanged(w, cleared); s.app == nil && len(queued.Loads) > 0 {
 			fmt.Fprintf(w, "The server goes on with %s.\n", counted(len(queued.Loads), "load"))
 		}
 	})

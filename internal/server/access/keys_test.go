@@ -149,3 +149,14 @@ func TestKeysAndProvidersInTheConsole(t *testing.T) {
 	admin.want(http.StatusSeeOther, "POST /console/providers/initech/erase", "confirm=initech", "done=erased")
 	admin.want(http.StatusNotFound, "GET /console/providers/initech", "")
 }
+
+func TestTheOperatorsListsNarrowToAProvider(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.must("POST /import/providers", `{"provider": {"id": "new"}}`)
+	w.key(run.RoleRead, ofAcme)
+	for _, list := range []string{"import/destinations", "import/products", "keys"} {
+		w.admin().want(http.StatusOK, "GET /"+list+"?provider_id=acme", "", `":[{"id":`)
+		w.admin().want(http.StatusOK, "GET /"+list+"?provider_id=new", "", `":[]`)
+	}
+}

@@ -190,6 +190,10 @@ func TestAnothersThingsAreAsUnknownOnes(t *testing.T) {
 			{"POST /import/sources", `{"source": {"provider_id": "$", "vendor": "upload"}}`},
 			{"POST /import/datasets", `{"dataset": {"source_id": "$", "table": "t", "primary_key_column": "id"}}`},
 			{"POST /import/streams", `{"stream": {"dataset_id": "$", "object": "crm.accounts"}}`},
+			{"POST /import/test-source", `{"source_id": "$", "source": {}}`},
+			{"POST /import/test-stream", `{"stream": {"dataset_id": "$", "object": "crm.accounts"}}`},
+			{"POST /import/test-stream", `{"stream_id": "$", "stream": {}}`},
+			{"POST /import/test-stream", `{"dataset_id": "$", "dataset": {}, "stream": {"object": "crm.accounts"}}`},
 			{"PATCH /import/datasets/acme", `{"dataset": {"source_id": "$"}}`},
 			{"PATCH /import/streams/acme", `{"stream": {"dataset_id": "$"}}`},
 		} {

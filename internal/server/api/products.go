@@ -43,10 +43,13 @@ type (
 )
 
 func (a *API) routeProducts() {
-	route(a, access.Read.OrLink(), op("GET /import/products", "list-products", "List products, with each object's fields"), func(ctx context.Context, p *Paging) (*many[Products], error) {
+	route(a, access.Read.OrLink(), op("GET /import/products", "list-products", "List products, with each object's fields"), func(ctx context.Context, in *pagedOfProvider) (*many[Products], error) {
 		c, all := a.products(ctx)
-		ids, next := namesOn(p, all)
-		return list(p, Products{each(ids, func(id string) Product { return showProduct(c, c.Products[id]) })}, next, nil)
+		if provider := a.Desk(ctx).ProviderSetup(in.ProviderID); in.ProviderID != "" {
+			all = slices.DeleteFunc(all, func(id string) bool { return provider == nil || !slices.Contains(provider.Products, id) })
+		}
+		ids, next := namesOn(&in.Paging, all)
+		return list(&in.Paging, Products{each(ids, func(id string) Product { return showProduct(c, c.Products[id]) })}, next, nil)
 	})
 	route(a, access.Read.OrLink().CheckedByHandler(), op("GET /import/products/{id}", "get-product", "Get a product, with each object's fields"),
 		func(ctx context.Context, in *ByID) (*one[OneProduct], error) {

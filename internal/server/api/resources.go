@@ -11,6 +11,7 @@ import (
 	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/access"
+	"github.com/waybill/waybill/internal/server/desk"
 )
 
 // The data of the answers about what the config defines.
@@ -85,10 +86,14 @@ func (a *API) routeResources() {
 			return answer(result, err)
 		})
 
-	route(a, access.Read, op("GET /import/destinations", "list-destinations", "List destinations"), func(_ context.Context, p *Paging) (*many[Destinations], error) {
+	route(a, access.Read, op("GET /import/destinations", "list-destinations", "List destinations"), func(ctx context.Context, in *pagedOfProvider) (*many[Destinations], error) {
 		destinations := a.Engine.Config().Destinations
-		names, next := namesOn(p, slices.Sorted(maps.Keys(destinations)))
-		return list(p, Destinations{each(names, func(name string) run.Destination { return showDestination(destinations[name]) })}, next, nil)
+		all := slices.Sorted(maps.Keys(destinations))
+		if d := a.Desk(ctx).For(in.ProviderID); in.ProviderID != "" {
+			all = slices.DeleteFunc(all, func(name string) bool { return len(streamsInto(d, name)) == 0 })
+		}
+		names, next := namesOn(&in.Paging, all)
+		return list(&in.Paging, Destinations{each(names, func(name string) run.Destination { return showDestination(destinations[name]) })}, next, nil)
 	})
 	route(a, access.Read, op("GET /import/destinations/{id}", "get-destination", "Get a destination"), func(_ context.Context, in *ByID) (*one[OneDestination], error) {
 		if destination := a.Engine.Config().Destinations[in.ID]; destination != nil {
@@ -111,10 +116,7 @@ func (a *API) routeResources() {
 		}
 		all := d.StreamNames()
 		if in.DestinationID != "" {
-			all = slices.DeleteFunc(slices.Clone(all), func(name string) bool {
-				stream := d.StreamSetup(name)
-				return stream == nil || stream.Destination != in.DestinationID
-			})
+			all = streamsInto(d, in.DestinationID)
 		}
 		names, next := namesOn(&in.Paging, all)
 		streams, err := a.Desk(ctx).Streams(ctx, names...)
@@ -122,6 +124,13 @@ func (a *API) routeResources() {
 	})
 	route(a, access.Read.OrLink(), op("GET /import/streams/{id}", "get-stream", "Get a stream"), a.getStream)
 	route(a, access.Operate.OrLink(), op("PATCH /import/streams/{id}", "change-stream", "Reset a stream's breaker, pause or resume it, or replace some keys of one made by API"), a.editStream)
+}
+
+func streamsInto(d desk.Desk, destination string) []string {
+	return slices.DeleteFunc(slices.Clone(d.StreamNames()), func(name string) bool {
+		stream := d.StreamSetup(name)
+		return stream == nil || stream.Destination != destination
+	})
 }
 
 func (a *API) getStream(ctx context.Context, in *ByID) (*one[OneStream], error) {
