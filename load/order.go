@@ -35,7 +35,8 @@ func (s *session) deliverAll(ctx context.Context, t *tally) error {
 	}
 	p := pass{holdDeletes: turn.HoldDeletes, unsettledOnly: turn.Leftovers && turn.Hindrance == nil && !rekeys && s.leaves == ""}
 	p.wanted = func(c *lake.Candidate, v *verdict) bool {
-		return !(rekeys && c.Deleted) && !(straysWait && c.Former > 0) && (turn.Hindrance == nil || v.deleted)
+		done, waits := rekeys && c.Deleted, straysWait && c.Former > 0 || turn.Hindrance != nil && !v.deleted
+		return !done && !waits
 	}
 	got, err := s.deliver(ctx, t, p)
 	if got < throughChanged {
@@ -116,7 +117,7 @@ func (s *session) deleteOldKeys(ctx context.Context, t *tally, straysWait bool) 
 // holds reports whether a delete waits for the streams after this one. A probe
 // sends those that were tried before, or it might have nothing to ask with.
 func (s *session) holds(p pass, c *lake.Candidate, v *verdict) bool {
-	return p.holdDeletes && v.deleted && !(s.Probe && c.Entry.Deleted)
+	return p.holdDeletes && v.deleted && (!s.Probe || !c.Entry.Deleted)
 }
 
 // findReach tells the streams after this one whether it has delivered anything.

@@ -44,7 +44,7 @@ func (s *session) startSenders(ctx, going context.Context, halt context.CancelCa
 		}
 	})
 	group := &senders{
-		Job: s.Job, origin: s.origin(), columns: s.mapper.Columns(s.reading.Columns), splits: s.rules.Splits, tally: t, recorder: r,
+		Job: s.Job, origin: s.origin(), columns: s.mapper.Columns(s.reading.Columns), splits: s.Splits, tally: t, recorder: r,
 		going: going, flying: flying, halt: halt, land: func() { stop(); abandon() },
 		windows: make(chan *window),
 	}

@@ -170,11 +170,11 @@ func TestStraysThatAreSkippedAreToldOf(t *testing.T) {
 func TestAnotherPathOrDestinationIsNoticed(t *testing.T) {
 	t.Parallel()
 	config := func(name, path string, others ...string) string {
-		text := "datasets: {users: {source: app, table: users, primary_key_column: id}}\nstreams: {out: {dataset: users, destination: " + name + "}}\ndestinations:\n"
+		lines := []string{"datasets: {users: {source: app, table: users, primary_key_column: id}}\nstreams: {out: {dataset: users, destination: " + name + "}}\ndestinations:\n"}
 		for _, name := range append(others, name) {
-			text += fmt.Sprintf("  %s: {type: webhook_record, signature: none, request_template: {uri: '${RECEIVER}%s'}}\n", name, path)
+			lines = append(lines, fmt.Sprintf("  %s: {type: webhook_record, signature: none, request_template: {uri: '${RECEIVER}%s'}}\n", name, path))
 		}
-		return text
+		return strings.Join(lines, "")
 	}
 	r := rig.Start(t, config("eu", "/v1?token=first-secret"), rig.Options{})
 	r.Table("users").Fill(1, 1, "a")

@@ -143,7 +143,9 @@ func (t *txn) holdDeletes(r *control.Run, subject *control.Subject, sequel run.S
 
 // willLoad reports whether a load of the stream is on its way.
 func (t *txn) willLoad(stream *setup.Stream) bool {
-	coming := func(r *control.Run) bool { return r.Status == run.Running || t.engine.mayStart(control.Active{ID: r.ID}) }
+	coming := func(r *control.Run) bool {
+		return r.Status == run.Running || t.engine.mayStart(control.Active{ID: r.ID})
+	}
 	return slices.ContainsFunc(t.ActiveRunsOf(run.Load, stream.Name), coming) ||
 		slices.ContainsFunc(t.ActiveRunsOf(run.Extract, stream.Dataset), func(r *control.Run) bool { return coming(r) && r.Extract.Loads() })
 }
