@@ -30,17 +30,17 @@ func TestAMessyFileInABrowser(t *testing.T) {
 	if sent := s.Receiver.Requests(); len(sent) > 0 {
 		t.Fatalf("%d requests came before the start", len(sent))
 	}
-	b.press("Start the import").sees("2 rows to mend", "Arrived 38").step("08-home")
+	b.press("Start the import").sees("2 rows to fix", "Arrived 38").step("08-home")
 	const want = `{"company":"Juniper Cycles","customer_since":"2025-12-31","email":"office@cycles2.example","id":"1002","name":"Zoë Ångström","revenue":4387.35,"seats":9}`
 	if got := s.arrived("contacts"); len(got) != 38 || got["1002"] != want {
 		t.Errorf("%d arrived, among them %s", len(got), got["1002"])
 	}
-	b.press("See what to mend").sees("Customer No. 1004", "is not an email address").step("09-failures").press("Your imports").sees("Arrived 38")
+	b.press("See what to fix").sees("Customer No. 1004", "is not an email address").step("09-failures").press("Your imports").sees("Arrived 38")
 
 	// The answers hold for the next file.
 	mended := bytes.Replace(bytes.Replace(demo.MessyContacts(), []byte(" at "), []byte("@"), 1), []byte("\n1040;"), []byte("\n1041;"), 1)
 	b.drop("contacts (2).csv", bytes.Replace(mended, []byte("Keller"), []byte("Kellner"), 2)).sees("New 2 Changed 1 Removed 1 With problems 1").step("10-changes")
-	b.press("Apply these changes").sees("1 row to mend", "Arrived 39", "contacts (2).csv")
+	b.press("Apply these changes").sees("1 row to fix", "Arrived 39", "contacts (2).csv")
 	b.drop("empty.csv", nil).sees("The file is empty").step("11-empty")
 }
 

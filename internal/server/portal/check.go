@@ -109,7 +109,7 @@ func (v *visit) checkPage() error {
 		}
 	}
 	view.fill(o, p, preview)
-	return v.show(http.StatusOK, "check", page{Title: "Check your " + o.Noun(), Step: 4, Steps: v.steps(o), Wide: true, View: view})
+	return v.show(http.StatusOK, "check", page{Title: "Check your " + o.Noun(), Step: 4, Steps: v.steps(o), Wide: !view.Waits, View: view})
 }
 
 func fieldNamed(o *object, name string) config.RecordField {

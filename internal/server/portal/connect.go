@@ -222,6 +222,9 @@ func (v *visit) use(o *object, source string) error {
 	if err == nil && v.partFor(o).Source != source {
 		err = v.editPart(o, func(p *part) { p.point(source, "", "", "") })
 	}
+	if err == nil {
+		err = v.sweepFiles()
+	}
 	if err != nil {
 		return err
 	}

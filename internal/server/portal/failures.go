@@ -23,7 +23,9 @@ import (
 const (
 	shownFailures = 200
 	sheetFailures = 100_000
-	sheetColumns  = 1000
+	// sheetBytes bounds the rows that one request holds.
+	sheetBytes   = 32 << 20
+	sheetColumns = 1000
 )
 
 // failedRow is one that its owner can mend.
@@ -33,28 +35,45 @@ type failedRow struct {
 }
 
 // failedRows reads up to so many of an object's failures, and leaves out those of
-// the operator's side.
-func (v *visit) failedRows(limit int) (_ *object, rows []failedRow, _ error) {
+// the operator's side. It reports whether there are more.
+func (v *visit) failedRows(limit int) (_ *object, rows []failedRow, more bool, _ error) {
 	at := slices.IndexFunc(v.objects, func(o *object) bool { return o.Name == v.r.PathValue("object") && o.Stream != nil })
 	if at < 0 {
-		return nil, nil, noSuchPage
+		return nil, nil, false, noSuchPage
 	}
 	o := v.objects[at]
-	query := url.Values{"name": {o.Stream.ID, o.Dataset.ID}, "page_size": {strconv.Itoa(min(limit, 1000))}}
-	faults, err := api.List(v.r.Context(), v.client, "/import/errors?"+query.Encode(), limit, func(page api.Faults) []run.Fault { return page.Errors })
-	if err != nil {
-		return nil, nil, err
-	}
 	var mapper *mapping.Mapper
 	if o.live != nil {
 		mapper, _ = mapping.New(mapping.Spec{Mappings: o.live.Mappings, Schema: o.RecordSchema}) // Without it, reasons are vaguer.
 	}
-	for _, fault := range faults {
-		if reasons := reasonsOf(o, mapper, fault); len(reasons) > 0 {
-			rows = append(rows, failedRow{cellsOf([]byte(fault.Values)), reasons})
+	query := url.Values{"name": {o.Stream.ID, o.Dataset.ID}, "page_size": {strconv.Itoa(min(limit, 1000))}}
+	read, held := 0, 0
+	for path := "/import/errors?" + query.Encode(); path != ""; {
+		page, err := v.faults(path)
+		if err != nil {
+			return nil, nil, false, err
 		}
+		for _, fault := range page.Data.Errors {
+			if read, held = read+1, held+len(fault.Values); read > limit || held > sheetBytes {
+				return o, rows, true, nil
+			}
+			if reasons := reasonsOf(o, mapper, fault); len(reasons) > 0 {
+				rows = append(rows, failedRow{cellsOf([]byte(fault.Values)), reasons})
+			}
+		}
+		path = page.NextURL
 	}
-	return o, rows, nil
+	return o, rows, false, nil
+}
+
+func (v *visit) faults(path string) (page api.Paged[api.Faults], err error) {
+	body, err := v.client.Open(v.r.Context(), http.MethodGet, path, nil)
+	if err != nil {
+		return page, err
+	}
+	defer body.Close()
+	err = json.NewDecoder(body).Decode(&page)
+	return page, err
 }
 
 func reasonsOf(o *object, mapper *mapping.Mapper, fault run.Fault) (reasons []reason) {
@@ -107,16 +126,16 @@ type failuresView struct {
 }
 
 func (v *visit) failuresPage() error {
-	o, rows, err := v.failedRows(shownFailures + 1)
+	o, rows, more, err := v.failedRows(shownFailures)
 	if err != nil {
 		return err
 	}
-	view := failuresView{o, rows[:min(len(rows), shownFailures)], len(rows) > shownFailures, v.isUpload(o.Dataset.SourceID)}
-	return v.show(http.StatusOK, "failures", page{Title: o.Label() + " to mend", View: view})
+	view := failuresView{o, rows, more, v.isUpload(o.Dataset.SourceID)}
+	return v.show(http.StatusOK, "failures", page{Title: o.Label() + " to fix", View: view})
 }
 
 func (v *visit) failuresSheet() error {
-	o, rows, err := v.failedRows(sheetFailures)
+	o, rows, more, err := v.failedRows(sheetFailures)
 	if err != nil {
 		return err
 	}
@@ -130,7 +149,7 @@ func (v *visit) failuresSheet() error {
 	}
 	columns := slices.Sorted(maps.Keys(seen))
 	v.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": o.Name + "-to-mend.csv"}))
+	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": o.Name + "-to-fix.csv"}))
 	_, _ = io.WriteString(v.w, "\ufeff") // Excel knows UTF-8 by it.
 	sheet := csv.NewWriter(v.w)
 	write := func(cells ...string) { _ = sheet.Write(each(cells, desk.Inert)) } // Only a browser that has gone fails it.
@@ -138,6 +157,9 @@ func (v *visit) failuresSheet() error {
 	for _, row := range rows {
 		wrong := each(row.Reasons, func(r reason) string { return strings.TrimPrefix(r.Field+": "+r.Text, ": ") })
 		write(append([]string{row.Reasons[0].Where, strings.Join(wrong, ". ")}, each(columns, func(name string) string { return row.cells[name] })...)...)
+	}
+	if more {
+		write("", "There are more. Fix these to see the rest.")
 	}
 	sheet.Flush()
 	return nil

@@ -3,11 +3,16 @@ package portal
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/server/api"
@@ -118,7 +123,7 @@ func TestFailuresAreTheirOwnOrOurs(t *testing.T) {
 		}
 		return rig.Reply{}
 	})
-	g := s.enter(s.link("kestrel", "crm")).setUp(people+"4,=1+1,<script>x</script>\n,Ed,ed@example.com\n").at("", "3 rows to mend", "Arrived 2")
+	g := s.enter(s.link("kestrel", "crm")).setUp(people+"4,=1+1,<script>x</script>\n,Ed,ed@example.com\n").at("", "3 rows to fix", "Arrived 2")
 	g.get("failures/contacts").at("failures/contacts", "Row 6 The column that identifies it is empty", "No 2 We could not accept it: this address is blocked", "“<script>x</script>” is not an email address")
 	if strings.Contains(g.body, "<script>x") || strings.Contains(g.body, "db-7") {
 		t.Errorf("the page has markup of a cell, or the whole answer: %s", g.body)
@@ -130,10 +135,29 @@ func TestFailuresAreTheirOwnOrOurs(t *testing.T) {
 	s.Receiver.Always(rig.Reply{Status: 500, Body: "db-7.internal is down"})
 	g.upload("contacts", "people.csv", []byte(strings.ReplaceAll(people, ".com", ".org"))).confirm()
 	s.Settle()
-	for page, phrase := range map[string]string{"": "There is a problem on our side", "failures/contacts": "nothing for you to mend"} {
+	for page, phrase := range map[string]string{"": "There is a problem on our side", "failures/contacts": "nothing for you to fix"} {
 		if g.get(page).at(page, phrase); strings.Contains(g.body, "db-7") || strings.Contains(g.body, s.Receiver.URL) {
 			t.Errorf("%q tells of the operator's side: %s", page, g.text())
 		}
+	}
+}
+
+func TestWhatWouldHaltCannotBeStarted(t *testing.T) {
+	s := start(t)
+	s.Reload(strings.Replace(siteConfig, "max_upload: 1MB", "max_records: 150", 1))
+	rows := func(good, bad int) []byte {
+		text := "No,Name,Mail\n"
+		for i := range good + bad {
+			text += fmt.Sprintf("%d,Ada,ada%s\n", i, map[bool]string{true: "@example.com"}[i < good])
+		}
+		return []byte(text)
+	}
+	g := s.enter(s.link("kestrel", "crm"))
+	g.upload("contacts", "a.csv", rows(151, 0)).post("key/contacts", form("key", "No")).post("map/contacts", peopleMapped).at("check/contacts", "We can take up to 150")
+	tooMany := g.text()
+	g.upload("contacts", "a.csv", rows(20, 100)).at("check/contacts", "Too many rows have problems", "Row 22")
+	if strings.Contains(tooMany+g.text(), "Continue") {
+		t.Errorf("it can go on from one of: %s; %s", tooMany, g.text())
 	}
 }
 
@@ -186,6 +210,45 @@ func TestABucketWithAPattern(t *testing.T) {
 	if got := s.arrived("contacts"); len(got) != 3 {
 		t.Errorf("there arrived %v", got)
 	}
+}
+
+func TestATableIsMappedAnew(t *testing.T) {
+	database, err := url.Parse(testserver.Postgres(t))
+	must(t, err)
+	testserver.Exec(t, database.String(), `CREATE TABLE contacts ("No" int, "Name" text, "Mail" text, nick text, updated_at timestamptz)`,
+		"INSERT INTO contacts VALUES (1, 'Adelheid', 'ada@example.com', 'Ada', now()), (2, 'Bo', 'bo@example.com', 'Bo', now())")
+	password, _ := database.User.Password()
+	s := start(t)
+	g := s.enter(s.link("kestrel", "crm"))
+	details := form("host", "postgres://db", "port", "x", "path", database.Path[1:], "user", database.User.Username(), "password", password, "encryption", "require")
+	g.post("connect/postgres", details).at("connect/postgres", "Give only the name", "Give a number")
+	details.Set("host", database.Hostname())
+	details.Set("port", database.Port())
+	g.post("connect/postgres", details).post("key/contacts", form("key", "No", "cursor", "updated_at")).post("map/contacts", peopleMapped).confirm().confirm()
+	s.Settle()
+
+	testserver.Exec(t, database.String(), `ALTER TABLE contacts DROP COLUMN "Name"`)
+	g.post("run", nil)
+	s.Settle()
+	g.get("").at("", "Stopped", "A column is missing").get("check/contacts").at("map/contacts", "There is no column “Name”")
+	g.post("map/contacts", form("from.id", "column:No", "from.name", "column:nick", "from.email", "column:Mail")).at("check/contacts", "New 0 Changed 1 Removed 0").confirm()
+	if got := s.arrived("contacts"); !strings.Contains(got["1"], `"Ada"`) {
+		t.Errorf("there arrived %v", got)
+	}
+	g.get("").at("", "Up to date")
+}
+
+func TestSFTPShowsItsKeyFirst(t *testing.T) {
+	server, folder, s := testserver.SSH(t), t.TempDir(), start(t)
+	must(t, os.WriteFile(filepath.Join(folder, "contacts.csv"), []byte(people), 0o600))
+	host, port, _ := net.SplitHostPort(server.Address)
+	details, shown := form("host", host, "port", port, "path", folder, "user", server.User, "credentials.private_key", server.PrivateKey), ssh.FingerprintSHA256(server.HostKeys[0])
+	g := s.enter(s.link("kestrel", "crm")).post("connect/sftp", details).at("connect/sftp", "Is this your server?", shown)
+	if strings.Contains(g.body, "PRIVATE KEY") {
+		t.Error("the key came back")
+	}
+	details.Set("host_key", shown)
+	g.post("connect/sftp", details).at("choose/contacts", "ada@example.com")
 }
 
 func TestEveryVendorHasAForm(t *testing.T) {

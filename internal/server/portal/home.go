@@ -107,7 +107,7 @@ func (v *visit) fill(c *card) {
 		c.Tone, c.Status, c.Problem = "warn", "Delayed", &onOurSide
 		c.Failed, c.Waiting = stream.Rejected+dataset.FailedRows, stream.Owed+stream.AwaitingAck
 	case c.Failed > 0:
-		c.Tone, c.Status = "warn", counted(c.Failed, "row")+" to mend"
+		c.Tone, c.Status = "warn", counted(c.Failed, "row")+" to fix"
 	case c.Waiting > 0 || c.LastRun == nil:
 		c.Tone, c.Status = "idle", "Waiting"
 	default:

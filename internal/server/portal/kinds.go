@@ -88,7 +88,7 @@ var kinds = []kind{
 		Grant:      "CREATE USER import_reader IDENTIFIED BY 'choose-a-password' SETTINGS readonly = 2;\nGRANT SELECT ON your_database.your_table TO import_reader;",
 	},
 	{
-		ID: "redshift", Name: "Amazon Redshift", Group: databases, vendor: "redshift", scheme: "redshift", Inputs: server("5439"), encryption: libpq,
+		ID: "redshift", Name: "Redshift", Group: databases, vendor: "redshift", scheme: "redshift", Inputs: server("5439"), encryption: libpq,
 		Grant: "CREATE USER import_reader PASSWORD 'Choose-a-password-1';\nGRANT USAGE ON SCHEMA public TO import_reader;\nGRANT SELECT ON your_table TO import_reader;",
 	},
 	{
@@ -108,7 +108,7 @@ var kinds = []kind{
 			"CREATE USER import_reader TYPE = SERVICE DEFAULT_ROLE = import_role RSA_PUBLIC_KEY = 'your-public-key';\nGRANT ROLE import_role TO USER import_reader;",
 	},
 	{
-		ID: "bigquery", Name: "Google BigQuery", Group: databases, vendor: config.BigQuery, scheme: "bigquery",
+		ID: "bigquery", Name: "BigQuery", Group: databases, vendor: config.BigQuery, scheme: "bigquery",
 		Inputs:  []input{{Name: "host", Label: "Project ID"}, {Name: "path", Label: "Dataset"}, google},
 		Caution: "Google may bill each look at a table's first rows as a read of all of it.",
 		Grant:   "-- The account also needs the role BigQuery Job User on the project.\nGRANT `roles/bigquery.dataViewer` ON SCHEMA your_dataset\nTO 'serviceAccount:import-reader@your-project.iam.gserviceaccount.com';",

@@ -79,7 +79,21 @@ func Mount(a *api.API) {
 		mux.Handle(method+" "+root+"{link}/"+path, p.entered(handle))
 	}
 	mux.HandleFunc(root, func(w http.ResponseWriter, _ *http.Request) { p.notice(w, noSuchPage, "") })
-	a.Handle(root, withHeaders(http.NewCrossOriginProtection().Handler(mux)))
+	a.Handle(root, withHeaders(p.sameOrigin(mux)))
+}
+
+// sameOrigin refuses other sites' forms. Behind a proxy that rewrites Host, a
+// browser that sends no Sec-Fetch-Site is known only by its Origin.
+func (p *portal) sameOrigin(next http.Handler) http.Handler {
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server := p.api.Engine.Config().Server
+		if public := cmp.Or(server.Portal.URL, server.PublicURL); origins.Check(r) != nil && (public == "" || r.Header.Get("Origin") != public) {
+			p.notice(w, noSession, "")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func withHeaders(next http.Handler) http.Handler {
@@ -132,7 +146,7 @@ type notice struct {
 func (n *notice) Error() string { return n.Title }
 
 var (
-	linkEnded  = &notice{http.StatusForbidden, "This link no longer works", "It has expired or was withdrawn. Ask us for a new one: whatever you have set up is still there."}
+	linkEnded  = &notice{http.StatusForbidden, "This link no longer works", "It has expired or was withdrawn. Ask us for a new one."}
 	noSession  = &notice{http.StatusForbidden, "Open your link to go on", "This page opens only from the link that we sent you. Your browser must accept our cookie."}
 	noSuchPage = &notice{http.StatusNotFound, "There is no such page", "Its address may be mistyped, or what it showed has been removed."}
 	busy       = &notice{http.StatusTooManyRequests, "We are still reading your data", "Wait a moment, and then reload this page."}

@@ -43,7 +43,7 @@ var fileAnswers = map[string][]answer{
 }
 
 var fileQuestions = map[string][2]string{
-	"encoding":  {"Which of these reads correctly?", "Your file does not say how its accented letters are stored. This is your own text, read in each way."},
+	"encoding":  {"Which of these reads correctly?", "Your file does not say how its accented letters are stored."},
 	"separator": {"What divides the columns?", "Your file can be read in more than one way. These are the columns that each gives."},
 	"format":    {"What kind of file is this?", "Its name does not tell us."},
 	"header":    {"What is the first row?", "These are the names that your columns would have."},
@@ -110,7 +110,7 @@ var (
 // cellQuestion returns what to ask about a bad cell, or nil if it is simply wrong.
 func (v *visit) cellQuestion(o *object, field config.RecordField, given mapping.Field, problem mapping.Flaw) *question {
 	value := clip(textOf(problem.Value), 60)
-	q := &question{Action: v.path("answer", o), Field: field.Name, Key: problem.Setting, Text: "Your answer holds for all of " + fieldLabel(field) + "."}
+	q := &question{Action: v.path("answer", o), Field: field.Name, Key: problem.Setting, Text: "Your answer holds for “" + fieldLabel(field) + "” in every row."}
 	switch {
 	case problem.Setting == "date_format" && given.DateFormat == "":
 		q.Title, q.Answers = fmt.Sprintf("Which date is “%s”?", value), readings(dateAnswers, func(format string) string { return readDate(problem.Value, format) })

@@ -3,6 +3,7 @@ package portal
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -112,6 +113,9 @@ func (v *visit) define(o *object, p *part) (string, error) {
 	_ = json.Unmarshal(p.dataset(o), &dataset) // It was just encoded.
 	dataset["id"] = run.Logged(datasetID)
 	if _, err := put[api.OneDataset](v, config.DatasetKind, datasetID, run.Logged(dataset)); err != nil {
+		if o.Stream != nil && o.Stream.IsEnabled {
+			err = errors.Join(err, v.changeStream(streamID, "is_enabled", true))
+		}
 		return "", err
 	}
 	stream := p.stream(o)
@@ -128,10 +132,13 @@ func (v *visit) changeStream(id, key string, to bool) error {
 // discard forgets an object's draft.
 func (v *visit) discard() error {
 	o, err := v.editable()
-	if err == nil {
-		err = v.edit(func() { delete(v.draft.Parts, o.Name) })
-	}
 	if err != nil {
+		return err
+	}
+	if o.Stream != nil && !o.Stream.IsEnabled && v.partFor(o).Accepted {
+		return v.launch([]*object{o}) // It is half in force, so the only way is on.
+	}
+	if err := v.edit(func() { delete(v.draft.Parts, o.Name) }); err != nil {
 		return err
 	}
 	return v.tidy()

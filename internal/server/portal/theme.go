@@ -40,7 +40,7 @@ func contrast(a, b color) float64 {
 
 // legible moves a colour towards another until it can be read on a background.
 func (c color) legible(on, towards color) color {
-	for contrast(c, on) < 4.5 {
+	for contrast(c, on) < 5.5 {
 		for i := range c {
 			c[i] = byte(math.Round(0.94*float64(c[i]) + 0.06*float64(towards[i])))
 		}

@@ -44,7 +44,9 @@ func storedName(given string) string {
 // drop is the place to put a file.
 type drop struct {
 	Action, Noun, Problem, TooLarge string
-	Limit                           int64
+	// Again is true if it takes the place of what runs.
+	Again bool
+	Limit int64
 }
 
 // drop is nil if the product takes no uploads.
@@ -52,7 +54,7 @@ func (v *visit) drop(o *object, problem string) *drop {
 	if !slices.Contains(v.product.Vendors, config.Upload) {
 		return nil
 	}
-	return &drop{v.path("upload", o), o.Noun(), problem, v.tooLarge(), v.product.MaxUpload}
+	return &drop{v.path("upload", o), o.Noun(), problem, v.tooLarge(), o.Stream != nil, v.product.MaxUpload}
 }
 
 func (v *visit) tooLarge() string {

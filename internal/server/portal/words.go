@@ -21,7 +21,7 @@ type trouble struct {
 	Step string
 }
 
-var onOurSide = trouble{Title: "There is a problem on our side", Text: "Nothing is lost, and there is nothing for you to do. Your records will arrive once it is mended."}
+var onOurSide = trouble{Title: "There is a problem on our side", Text: "Nothing is lost, and there is nothing for you to do. Your records will arrive once it is fixed."}
 
 // signs tell why a connection failed. Drivers pass on their servers' answers only
 // as text, so these go by the codes and words in it. The first that fits wins.
@@ -36,7 +36,7 @@ var signs = []struct {
 	{regexp.MustCompile(`logging in to .*(unable to authenticate|no supported methods)`), "The SSH server did not let us in", "Add our key to the authorized keys of the SSH user, and try again.", false},
 	{regexp.MustCompile(`does not let this user forward`), "The SSH server does not allow tunnels", "Ask its administrator to allow TCP forwarding for this user.", false},
 	{regexp.MustCompile(`ssh_tunnel: .* cannot reach`), "The SSH server cannot reach the database", "Give the database's host and port as the SSH server sees them.", false},
-	{regexp.MustCompile(`(?i)28P01|Error 1045|code: 516|password authentication failed|unable to authenticate|AUTHENTICATION_FAILED`), "The password was refused", "Check the user and the password.", false},
+	{regexp.MustCompile(`(?i)28P01|Error 1045|code: (516|19[234])\b|password authentication failed|unable to authenticate|AUTHENTICATION_FAILED`), "The password was refused", "Check the user and the password.", false},
 	{regexp.MustCompile(`(?i)InvalidAccessKeyId|SignatureDoesNotMatch|AuthenticationFailed|invalid_grant|JWT token is invalid`), "The key was refused", "Check that it is complete, and still in force.", false},
 	{regexp.MustCompile(`(?i)3D000|Error 1049|code: 81\b|UNKNOWN_DATABASE`), "There is no database of that name", "Check its spelling, capitals too.", false},
 	{regexp.MustCompile(`(?i)NoSuchBucket|ContainerNotFound|bucket doesn't exist`), "There is no bucket of that name", "Check its spelling and its region.", false},
@@ -102,7 +102,7 @@ func (v *visit) readingTrouble(p *part, e *run.Error) *trouble {
 		return &trouble{Title: "Many records would be removed", Text: "We have changed nothing. Look at what would change, and confirm it if it is right.", Step: "check"}
 	case e.Code == run.CodeMissingKey:
 		return &trouble{Title: "Some rows cannot be told apart", Text: "The column that identifies them is empty in some. Fill it in, or choose another.", Step: "choose"}
-	case e.Code == run.CodeLimitReached:
+	case e.Code == run.CodeTooManyRecords:
 		return &trouble{Title: "There are too many rows", Text: "We can take up to " + count(int64(v.product.MaxRecords)) + ". Contact us if you need more."}
 	case e.Setting == "glob":
 		return &trouble{Title: "The file is not there", Text: "It may have been renamed or removed.", Step: "choose"}
