@@ -69,6 +69,8 @@ var scenes = map[string]func(t *testing.T, block string){
 	"waybill restore":       restoreScene,
 	"/users/extract":        extractScene,
 	"/import/providers":     providerScene,
+	"8470/keys":             keyScene,
+	"waybill keys create":   keyScene,
 	"$ACK_TOKEN":            ackScene,
 }
 
@@ -133,6 +135,17 @@ func extractScene(t *testing.T, block string) {
 	s := f.Serve()
 	f.Shell(strings.ReplaceAll(block, "http://127.0.0.1:8470", s.URL))
 	s.Until("the records arrive", func() bool { return len(receiver.Requests()) == 3 })
+}
+
+func keyScene(t *testing.T, block string) {
+	needCurl(t)
+	f, _ := served{}.start(t)
+	url := f.Serve().URL
+	token := regexp.MustCompile(`wbk_\w+`).FindString(f.Shell(strings.ReplaceAll(block, "http://127.0.0.1:8470", url)))
+	ask := "curl -s -o /dev/null -w '%{http_code} ' -H 'X-API-KEY: " + token + "' " + url
+	if got := f.Shell(ask + "/import/streams; " + ask + "/keys"); got != "200 403 " {
+		t.Errorf("the key's requests got %s", got)
+	}
 }
 
 // providerScene follows the guide from its config to a first record.

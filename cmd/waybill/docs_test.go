@@ -142,7 +142,7 @@ func checkCommandLine(t *testing.T, line string) {
 	command := words[:1]
 	if words[0][0] == '-' {
 		command = nil
-	} else if words[0] == "alerts" && len(words) > 1 {
+	} else if (words[0] == "alerts" || words[0] == "keys") && len(words) > 1 {
 		command = words[:2]
 	}
 	var help strings.Builder
