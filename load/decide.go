@@ -43,7 +43,7 @@ type shape struct {
 
 func newRules(j *Job, state lake.Stream) (*rules, error) {
 	d := j.destination()
-	described := shape{Spec: mapping.Spec{Mappings: j.Stream.Mappings, Filter: j.Stream.Filter, Schema: d.RecordSchema}, OnDelete: j.Stream.OnDelete}
+	described := shape{Spec: mapping.Spec{Mappings: j.Stream.Mappings, Filter: j.Stream.Filter, Schema: d.RecordSchema, Untrusted: j.Config.Provider != ""}, OnDelete: j.Stream.OnDelete}
 	r := &rules{
 		Abilities:   d.Abilities(),
 		from:        destinations.Origin{ProviderID: state.Provider, StreamID: j.Stream.Name},

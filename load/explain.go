@@ -60,7 +60,8 @@ func (j *Job) Records(ctx context.Context, status run.RecordStatus, after string
 			if more = len(records) == limit || size > maxPageBytes; more {
 				return errEnough
 			}
-			records, size = append(records, s.explain(c, v)), size+len(c.Data)
+			r := s.explain(c, v)
+			records, size = append(records, r), size+max(len(r.Source), len(r.Data))
 			return nil
 		}))
 	})

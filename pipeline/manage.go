@@ -13,7 +13,14 @@ import (
 
 // Providers returns what makes and changes providers at run time.
 func (e *Engine) Providers() *providers.Service {
-	return &providers.Service{Update: e.manage, Eraser: e.eraser}
+	return &providers.Service{Update: e.manage, View: e.look, Eraser: e.eraser}
+}
+
+// look is manage without the lock, for work that writes nothing.
+func (e *Engine) look(ctx context.Context, work func(setup.Txn) error) error {
+	return e.options.Control.View(ctx, func(tx *control.Tx) error {
+		return work(setup.Txn{Tx: tx, Setup: e.catchUp(tx), Now: e.now()})
+	})
 }
 
 // manage is update for the packages that change what is defined.

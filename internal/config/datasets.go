@@ -157,9 +157,12 @@ func (l *loader) checkSelect(n *node, d *Dataset) {
 		l.fail(selected, "is empty, or has an empty name; name the columns, or remove it to keep them all")
 		return
 	}
-	kept := slices.Concat(d.Select, d.PrimaryKey, Names{d.CursorColumn(), d.IsDeletedColumn})
+	kept := map[string]bool{}
+	for _, name := range slices.Concat(d.Select, d.PrimaryKey, Names{d.CursorColumn(), d.IsDeletedColumn}) {
+		kept[names.Fold(name)] = true
+	}
 	for _, typed := range n.get("columns").entries() {
-		if !slices.ContainsFunc(kept, func(name string) bool { return names.Same(name, typed.key) }) {
+		if !kept[names.Fold(typed.key)] {
 			l.fail(typed, "is not among the columns of select; add it there, or remove it here")
 		}
 	}

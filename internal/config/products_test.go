@@ -82,6 +82,8 @@ func TestWhatAProviderTypesIsNotTrusted(t *testing.T) {
 		{SourceKind, `{"vendor": "files", "url": "file:///etc"}`, "source.url"},
 		{SourceKind, `{"vendor": "upload", "url": "/etc"}`, "source.url"},
 		{SourceKind, `{"vendor": "files", "url": "sftp://u@host/", "credentials": {"known_hosts": "/etc/hosts"}}`, "source.credentials.known_hosts"},
+		{SourceKind, `{"vendor": "postgres", "url": "postgres://u@db/app", "tls": {"private_key": "` + strings.Repeat("A", 17000) + `"}}`, "source.tls.private_key"},
+		{StreamKind, `{"dataset_id": "d", "object": "crm.accounts", "filter": "a == '` + strings.Repeat("x", 9000) + `'", "on_delete": "skip"}`, "stream.filter"},
 		{DatasetKind, `{"source_id": "own", "table": "t", "primary_key_column": "id"}`, "dataset.source_id"},
 		{DatasetKind, `{"source_id": "db", "tabel": "t", "timeout": "soon"}`, "dataset.primary_key_column dataset.tabel dataset.timeout"},
 		{DatasetKind, `{"source_id": "db", "table": "t", "table": "u", "primary_key_column": "id"}`, "dataset.table"},
@@ -96,6 +98,22 @@ func TestWhatAProviderTypesIsNotTrusted(t *testing.T) {
 		}
 		if got := strings.Join(fields, " "); got != bad.fields || len(faults[0])+len(faults[1]) > 0 {
 			t.Errorf("%s: got %v, want faults in %s alone", bad.body, faults, bad.fields)
+		}
+	}
+}
+
+func TestAProvidersGlobHasFewCombinations(t *testing.T) {
+	operator := load(t, withProduct)
+	for glob, refused := range map[string]bool{
+		"{a,b,c}/**/*.{csv,tsv,{json,jsonl}}": false, strings.Repeat(`\{a,b\}[{,}]`, 20): false,
+		strings.Repeat("{*,*}", 7): true, strings.Repeat("{a,[}]}", 7): true, strings.Repeat("*", 3000): true,
+	} {
+		_, faults := operator.ForProvider("acme", []string{"crm"}, []Definition{
+			{Kind: SourceKind, Name: "up", Body: []byte(`{"vendor": "upload"}`)},
+			{Kind: DatasetKind, Name: "d", Body: fmt.Appendf(nil, `{"source_id": "up", "glob": %q, "primary_key_column": "id"}`, glob)},
+		})
+		if len(faults[1]) > 0 != refused {
+			t.Errorf("%.60s: got %v", glob, faults)
 		}
 	}
 }

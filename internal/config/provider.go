@@ -83,6 +83,38 @@ func (c *Config) ForProvider(id string, products []string, definitions []Definit
 	return own, faults
 }
 
+// These bound what would take long to work with.
+const (
+	maxKey       = 16 << 10
+	maxGlob      = 2048
+	maxSpellings = 100
+)
+
+// spellings counts at least the patterns that a glob's braces stand for, each of
+// which is tried on every name. It stops once there are too many.
+func spellings(glob string) int {
+	count, open := 1, []int(nil) // open counts the choices of each open brace.
+	for i := 0; i < len(glob) && count <= maxSpellings; i++ {
+		switch last := len(open) - 1; {
+		case glob[i] == '\\':
+			i++
+		case glob[i] == '[': // Braces in it are plain.
+			for i++; i < len(glob) && glob[i] != ']'; i++ {
+				if glob[i] == '\\' {
+					i++
+				}
+			}
+		case glob[i] == '{':
+			open = append(open, 1)
+		case glob[i] == ',' && last >= 0:
+			open[last]++
+		case glob[i] == '}' && last >= 0:
+			count, open = count*open[last], open[:last]
+		}
+	}
+	return count
+}
+
 // checkProvider adds, to the checks of any config, those on what is not trusted.
 func (l *loader) checkProvider(products []string, definitions []Definition) {
 	c := l.config
@@ -93,6 +125,11 @@ func (l *loader) checkProvider(products []string, definitions []Definition) {
 			l.fail(address, "must be the URL of a bucket or an SFTP server, like s3://BUCKET/PATH")
 		}
 		l.refuse(n.get("credentials"), "is a file of the operator's; give host_key", "known_hosts")
+		for _, part := range []string{"credentials", "tls", "ssh_tunnel"} {
+			if key := n.get(part, "private_key"); len(key.textOr("")) > maxKey {
+				l.fail(key, "is longer than %d KiB; give one key alone", maxKey>>10)
+			}
+		}
 	}
 	l.checkResources()
 	for _, d := range definitions {
@@ -105,6 +142,9 @@ func (l *loader) checkProvider(products []string, definitions []Definition) {
 	for _, n := range c.root.get("datasets").entries() {
 		d := c.Datasets[n.key]
 		d.MaxRecords = int64(limits.MaxRecords)
+		if len(d.Glob) > maxGlob || spellings(d.Glob) > maxSpellings {
+			l.fail(n.get("glob"), "is too intricate; use up to %d bytes, and braces with up to %d combinations", maxGlob, maxSpellings)
+		}
 		for key, spec := range map[string]string{"schedule": d.Schedule, "full_schedule": d.FullSchedule} {
 			if parsed, err := schedule.Parse(spec, ""); err == nil && limits.MinInterval > 0 && n.get(key) != nil && parsed.Period() < limits.MinInterval {
 				l.fail(n.get(key), "runs more often than every %s, which is the limit; choose a rarer one", limits.MinInterval)

@@ -90,7 +90,13 @@ func (l *loader) checkExpression(n *node) {
 	if !n.ok() {
 		return
 	}
-	if _, err := expression.Compile(n.text); err != nil {
+	var err error
+	if n.posted {
+		err = expression.CheckUntrusted(n.text)
+	} else {
+		_, err = expression.Compile(n.text)
+	}
+	if err != nil {
 		l.fail(n, "%v", err)
 	}
 }

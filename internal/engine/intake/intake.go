@@ -128,13 +128,13 @@ func (s *Service) change(ctx context.Context, scope providers.Scope, id, name, e
 	// An erasure that begins after this transaction finds the file. One that
 	// began before it may have cleared the store already.
 	ctx = context.WithoutCancel(ctx)
-	var readers []string
+	var in *setup.Setup
 	erased := false
 	err = s.Update(ctx, func(t setup.Txn) error {
 		if erased = !stands(t.Setup, source); erased || failure != nil {
 			return nil
 		}
-		receipt.File.UploadedAt, readers = t.Now, readersOf(t.Setup, t.Setup.Source(id), name)
+		receipt.File.UploadedAt, in = t.Now, t.Setup
 		t.Audit(ctx, t.Now, run.LogEntry{EventType: event, ProviderID: source.ProviderID, ResourceID: id, Object: run.Logged(receipt.File)}, false)
 		return nil
 	})
@@ -146,7 +146,10 @@ func (s *Service) change(ctx context.Context, scope providers.Scope, id, name, e
 		return receipt, noSource(id)
 	case failure != nil:
 		return receipt, hidden(source, failure)
-	case err == nil && len(readers) > 0:
+	case err != nil:
+		return receipt, err
+	}
+	if readers := readersOf(in, in.Source(id), name); len(readers) > 0 {
 		receipt.Extracts, err = s.Extract(ctx, readers, run.ExtractOptions{})
 	}
 	return receipt, err

@@ -25,6 +25,8 @@ import (
 // Service is safe for concurrent use.
 type Service struct {
 	Update setup.Update
+	// View is Update for work that only reads. It holds up no other.
+	View   setup.Update
 	Eraser *erasure.Eraser
 }
 

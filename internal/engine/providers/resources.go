@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,6 +46,9 @@ type change struct {
 
 // Put stores a draft, and returns its ID.
 func (s *Service) Put(ctx context.Context, scope Scope, draft Draft) (id string, err error) {
+	if _, _, err := s.Try(ctx, scope, draft); err != nil {
+		return "", err
+	}
 	err = s.Update(ctx, func(t setup.Txn) error {
 		c := &change{Txn: t, scope: scope, next: t.Setup}
 		r, err := c.apply(draft)
@@ -74,12 +76,10 @@ func (s *Service) Put(ctx context.Context, scope Scope, draft Draft) (id string,
 	return id, err
 }
 
-var errOnlyTried = errors.New("nothing is stored")
-
 // Try checks drafts of one provider, each of which may refer to those before it.
 // It returns their IDs and the setup that they would give, and stores nothing.
 func (s *Service) Try(ctx context.Context, scope Scope, drafts ...Draft) (next *setup.Setup, ids []string, err error) {
-	err = s.Update(ctx, func(t setup.Txn) error {
+	err = s.View(ctx, func(t setup.Txn) error {
 		c := &change{Txn: t, scope: scope, next: t.Setup}
 		for _, draft := range drafts {
 			r, err := c.apply(draft)
@@ -89,12 +89,17 @@ func (s *Service) Try(ctx context.Context, scope Scope, drafts ...Draft) (next *
 			ids = append(ids, r.Name)
 		}
 		next = c.next
-		return errOnlyTried
+		return nil
 	})
-	if errors.Is(err, errOnlyTried) {
-		err = nil
+	if err != nil {
+		return nil, nil, err
 	}
-	return next, ids, err
+	for i, draft := range drafts {
+		if err := checkOpens(next, draft.Kind, ids[i]); err != nil {
+			return nil, nil, err
+		}
+	}
+	return next, ids, nil
 }
 
 // apply returns the resource that a draft gives. A source's is not yet sealed.
@@ -284,32 +289,8 @@ func (c *change) check(changed *control.Resource) error {
 			faults = append(faults, config.Fault{Field: fault.Field, Message: fmt.Sprintf("in %s %q, after this change: %s", r.Kind, r.Name, fault.Message)})
 		}
 	}
-	if len(faults) == 0 {
-		faults = c.checkAdapter(changed)
-	}
 	if len(faults) > 0 {
 		return faults
 	}
 	return nil
-}
-
-// checkAdapter reports what only a source's adapter can find wrong. It does not connect.
-func (c *change) checkAdapter(r *control.Resource) Invalid {
-	var err error
-	var source *setup.Source
-	field := "source.url"
-	switch r.Kind {
-	case config.SourceKind:
-		source = c.next.Source(r.Name)
-		_, err = source.Open(&config.Dataset{Table: "any", Glob: "*"})
-	case config.DatasetKind:
-		if source, field = c.next.Dataset(r.Name).From, "dataset"; source.Problem == nil {
-			_, err = source.Open(c.next.Dataset(r.Name).Dataset)
-		}
-	case config.StreamKind:
-	}
-	if err == nil {
-		return nil
-	}
-	return invalid(field, "%s", setup.Cleaner{Config: source.Config}.Text(err.Error()))
 }

@@ -93,7 +93,7 @@ func (p *Rehearsal) fill(ctx context.Context, stream *setup.Stream, plans bool) 
 		return err
 	}
 	loading, clean := stream.Job(), setup.Cleaner{Config: job.Config}
-	mapper, err := mapping.New(mapping.Spec{Mappings: stream.Mappings, Filter: stream.Filter, Schema: job.Config.Destinations[stream.Destination].RecordSchema})
+	mapper, err := mapping.New(mapping.Spec{Mappings: stream.Mappings, Filter: stream.Filter, Schema: job.Config.Destinations[stream.Destination].RecordSchema, Untrusted: true})
 	if err != nil {
 		return err
 	}

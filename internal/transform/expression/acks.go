@@ -21,7 +21,7 @@ type Acks struct{ program *Program }
 
 // CompileAcks reads a destination's response_acks.
 func CompileAcks(source string) (*Acks, error) {
-	program, err := compile(source, true)
+	program, err := compile(source, mode{acks: true})
 	if err != nil {
 		return nil, err
 	}

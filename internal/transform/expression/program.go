@@ -29,10 +29,16 @@ type Program struct {
 
 // Compile reads an expression. Its errors are one line long.
 func Compile(source string) (*Program, error) {
-	return compile(source, false)
+	return compile(source, mode{})
 }
 
-func compile(source string, acks bool) (*Program, error) {
+// mode says what an expression is for.
+type mode struct{ acks, untrusted, skipPatterns bool }
+
+func compile(source string, m mode) (*Program, error) {
+	if m.untrusted && len(source) > maxUntrusted {
+		return nil, fmt.Errorf("the expression is longer than %d KiB", maxUntrusted>>10)
+	}
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty")
 	}
@@ -41,7 +47,7 @@ func compile(source string, acks bool) (*Program, error) {
 	if err != nil {
 		return nil, located(err)
 	}
-	r := newRewriter(source, acks)
+	r := newRewriter(source, m)
 	node := r.rewrite(tree.Node)
 	if r.err != nil {
 		return nil, located(r.err.Bind(tree.Source))

@@ -21,18 +21,19 @@ const maxNodes = 20_000
 // rewriter builds a new tree in which columns, operators and most builtins
 // are calls of this package's functions. It leaves the old tree as it was.
 type rewriter struct {
+	mode
 	source    []rune
-	acks      bool
 	config    *conf.Config
 	columns   []string
 	variables []string      // of the lets now open
 	at        file.Location // of the node being rewritten
 	nodes     int
+	patterns  int // their size so far, if untrusted
 	err       *file.Error
 }
 
-func newRewriter(source string, acks bool) *rewriter {
-	return &rewriter{source: []rune(source), acks: acks, config: conf.CreateNew()}
+func newRewriter(source string, m mode) *rewriter {
+	return &rewriter{source: []rune(source), mode: m, config: conf.CreateNew()}
 }
 
 func (r *rewriter) fail(format string, args ...any) ast.Node {
@@ -68,6 +69,13 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 	}
 	defer func(outer file.Location) { r.at = outer }(r.at)
 	r.at = node.Location()
+	if _, isPair := node.(*ast.PairNode); r.untrusted && !isPair {
+		return r.metered(r.term(node), 1)
+	}
+	return r.term(node)
+}
+
+func (r *rewriter) term(node ast.Node) ast.Node {
 	switch n := node.(type) {
 	case *ast.NilNode, *ast.BoolNode, *ast.StringNode, *ast.IntegerNode, *ast.PointerNode:
 		return node
@@ -194,6 +202,9 @@ func (r *rewriter) adopted(node ast.Node) ast.Node {
 func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	if f, ok := operators[n.Operator]; ok {
 		return r.call(f, r.all(n.Left, n.Right)...)
+	}
+	if r.untrusted && n.Operator == "matches" {
+		return r.meteredMatch(n)
 	}
 	operand := r.rewrite
 	switch n.Operator {

@@ -1,8 +1,6 @@
 package expression
 
 import (
-	"slices"
-
 	"github.com/waybill/waybill/internal/transform/names"
 	"github.com/waybill/waybill/schemas"
 )
@@ -14,10 +12,13 @@ var null = []byte("null")
 type Row struct {
 	record []byte
 	wanted []string
+	slots  map[string]int // of wanted
 	values [][]byte
 	// layout remembers which slots each position of the last record filled,
 	// since nearly every record has the same columns as the one before.
 	layout []position
+	// spent is what untrusted expressions have used of the record's budget.
+	spent int
 }
 
 type position struct {
@@ -28,16 +29,20 @@ type position struct {
 
 // Slot asks for a column from the next Read on, and returns its place for Value.
 func (r *Row) Slot(name string) int {
-	if slot := slices.Index(r.wanted, name); slot >= 0 {
+	if slot, known := r.slots[name]; known {
 		return slot
 	}
+	if r.slots == nil {
+		r.slots = map[string]int{}
+	}
+	r.slots[name] = len(r.wanted)
 	r.wanted, r.values, r.layout = append(r.wanted, name), append(r.values, nil), nil
 	return len(r.wanted) - 1
 }
 
 // Read moves to a record, a canonical JSON object, which it does not copy.
 func (r *Row) Read(record []byte) {
-	r.record = record
+	r.record, r.spent = record, 0
 	clear(r.values)
 	i := 0
 	for name, value := range schemas.Fields(record) {

@@ -127,6 +127,20 @@ func (m *Mapper) appendField(dst []byte, f *field) (_ []byte, err error) {
 
 // appendGiven appends a field's value as it is before any conversion.
 func (m *Mapper) appendGiven(dst []byte, f *field) ([]byte, error) {
+	if m.passes(0) {
+		return dst, errTooLarge
+	}
+	out, err := m.appendValue(dst, f)
+	if m.made += len(out) - len(dst); m.passes(0) {
+		return dst, errTooLarge
+	}
+	return out, err
+}
+
+// passes reports whether the record would be past its limit with so many more bytes.
+func (m *Mapper) passes(more int) bool { return m.untrusted && m.made+more > maxUntrusted }
+
+func (m *Mapper) appendValue(dst []byte, f *field) ([]byte, error) {
 	switch {
 	case f.Column != "":
 		return append(dst, m.row.Value(f.slots[0])...), nil
@@ -149,7 +163,10 @@ func (m *Mapper) appendGiven(dst []byte, f *field) ([]byte, error) {
 		if len(m.joined) > 0 {
 			m.joined = append(m.joined, separator...)
 		}
-		m.joined = append(m.joined, text...)
+		if m.joined = append(m.joined, text...); m.passes(len(m.joined)) {
+			m.made += len(m.joined)
+			return dst, errTooLarge
+		}
 	}
 	return schemas.AppendString(dst, m.joined), nil
 }

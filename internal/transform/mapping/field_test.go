@@ -2,7 +2,9 @@ package mapping
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,5 +64,25 @@ func TestInspectGivesEveryBadCell(t *testing.T) {
 	}
 	if want := `{"b":"x","d":"x"} a="03/04/2025":mapping:date_format b="x":format: c="":required:`; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestUntrustedMappingsMakeNoHugeRecord(t *testing.T) {
+	row := []byte(`{"a":"` + strings.Repeat("x", 1<<20) + `"}`)
+	copies := map[string]Field{}
+	for i := range 40 {
+		copies[fmt.Sprint(i)] = Field{Column: "a"}
+	}
+	for _, mappings := range []map[string]Field{copies, {"f": {Join: slices.Repeat([]string{"a"}, 40)}}} {
+		m, _ := New(Spec{Mappings: mappings, Untrusted: true})
+		if _, err := m.Map(nil, row); !errors.Is(err, errTooLarge) {
+			t.Errorf("Map: %v", err)
+		}
+		if record, problems := m.Inspect(row); len(record) > maxUntrusted || len(problems) == 0 {
+			t.Errorf("Inspect gives %d bytes and %d problems", len(record), len(problems))
+		}
+		if _, err := m.Map(nil, []byte(`{"a":"x"}`)); err != nil {
+			t.Errorf("the next record: %v", err)
+		}
 	}
 }

@@ -19,8 +19,14 @@ type Spec struct {
 	Filter   string           `json:"filter,omitempty"`
 	// Schema is the destination's record_schema.
 	Schema json.RawMessage `json:"schema,omitempty"`
+	// Untrusted bounds the work and the memory that one record takes.
+	Untrusted bool `json:"untrusted,omitempty"`
 }
 
+// maxUntrusted bounds a record that untrusted mappings make, in bytes.
+const maxUntrusted = 32 << 20
+
+var errTooLarge = fmt.Errorf("the mapped record is larger than %d MiB; map less", maxUntrusted>>20)
 
 // Mapper applies a Spec to rows, which are canonical JSON objects. It is for
 // one goroutine.
@@ -30,11 +36,13 @@ type Mapper struct {
 	filter *formula // nil keeps every row
 	schema *schemas.RecordSchema
 
-	spelling spelling
+	untrusted bool
+	spelling  spelling
 	// joined and given hold a value on its way into a record.
 	joined, given []byte
+	// made counts the bytes of the current record's values.
+	made int
 }
-
 
 type formula struct {
 	*expression.Program
@@ -43,7 +51,7 @@ type formula struct {
 
 // New compiles a Spec.
 func New(spec Spec) (_ *Mapper, err error) {
-	m := &Mapper{}
+	m := &Mapper{untrusted: spec.Untrusted}
 	for _, name := range slices.Sorted(maps.Keys(spec.Mappings)) {
 		f, err := m.newField(name, spec.Mappings[name])
 		if err != nil {
@@ -66,7 +74,11 @@ func New(spec Spec) (_ *Mapper, err error) {
 }
 
 func (m *Mapper) compile(source string) (*formula, error) {
-	program, err := expression.Compile(source)
+	compile := expression.Compile
+	if m.untrusted {
+		compile = expression.CompileUntrusted
+	}
+	program, err := compile(source)
 	if err != nil {
 		return nil, err
 	}
@@ -149,6 +161,7 @@ func (m *Mapper) KeyOnly(dst, row []byte, key []string) []byte {
 		return append(dst, '}')
 	}
 	m.row.Read(row)
+	m.made = 0
 	dst = append(dst, '{')
 	for i := range m.fields {
 		f := &m.fields[i]

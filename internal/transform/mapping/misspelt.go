@@ -43,6 +43,7 @@ func (m *Mapper) watchSpelling() {
 // read moves to a row, and fails if it has a column under another spelling.
 func (m *Mapper) read(row []byte) error {
 	m.row.Read(row)
+	m.made = 0
 	s := &m.spelling
 	if !slices.ContainsFunc(s.slots, m.row.Lacks) {
 		return nil
