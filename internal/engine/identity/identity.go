@@ -31,6 +31,8 @@ import (
 type Binding struct {
 	Key           string
 	FirstProvider string
+	// Shared is true of a stream that has also been loaded for another provider.
+	Shared bool
 	// Notice names state that may have been meant for it, or is empty.
 	Notice string
 }
@@ -216,11 +218,15 @@ func (b *binder) settle(r *control.Resource, name, provider, origin string) Bind
 			r.Key = NewKey(name)
 		}
 	}
+	if !isNew && b.kind == config.StreamKind && r.Provider != provider && r.Provider != r.FirstProvider {
+		last := b.Subject(run.Load, name).Last
+		r.Shared = r.Shared || last != nil && last.ProviderID != r.FirstProvider || len(b.ActiveOf(run.Load, name)) > 0
+	}
 	if isNew || r.Provider != provider || r.Origin != origin || r.Displaced {
 		r.Provider, r.Origin, r.Displaced = provider, origin, false
 		b.PutResource(r)
 	}
-	bound := Binding{Key: r.Key, FirstProvider: r.FirstProvider}
+	bound := Binding{Key: r.Key, FirstProvider: r.FirstProvider, Shared: r.Shared}
 	if still := slices.DeleteFunc(slices.Clone(r.Beside), func(name string) bool { return !slices.Contains(b.left, name) }); len(still) > 0 {
 		bound.Notice = fmt.Sprintf("%s %q started with no state, and the state of %s, which left the config, is still kept. If that was a rename, add `renamed_from: %s` to it; "+
 			"if not, `waybill purge --orphans` removes that state", b.kind, name, strings.Trim(fmt.Sprintf("%q", still), "[]"), still[0])

@@ -87,7 +87,7 @@ func (d Desk) veilOf(dataset, stream string) veil {
 }
 
 func hasMoved(s *setup.Stream) bool {
-	return s.FirstProvider != "" && s.FirstProvider != s.Of.Provider()
+	return s.Shared || s.FirstProvider != "" && s.FirstProvider != s.Of.Provider()
 }
 
 // checked closes a text that names one of the operator's places.

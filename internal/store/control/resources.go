@@ -55,6 +55,8 @@ type Resource struct {
 	Origin string `json:"origin,omitempty"`
 	// FirstProvider is whose a stream was when it got its key.
 	FirstProvider string `json:"first_provider,omitempty"`
+	// Shared is true of a stream that has also been loaded for another provider.
+	Shared bool `json:"shared,omitempty"`
 	// RenamedFrom is the name whose state it last took over.
 	RenamedFrom string `json:"renamed_from,omitempty"`
 	// Beside names those that had left the config, with state, when it was new.
