@@ -80,7 +80,13 @@ func (s *session) codec(ctx context.Context, oid uint32) (codec, error) {
 	if c, ok := s.codecs[oid]; ok {
 		return c, nil
 	}
+	// A catalog in which a type contains itself would overflow the stack, which ends the process.
+	if s.depth == schemas.MaxDepth {
+		return codec{}, fmt.Errorf("a column's type is nested more than %d levels deep; cast it to text in sql", schemas.MaxDepth)
+	}
+	s.depth++
 	c, err := s.lookUp(ctx, oid)
+	s.depth--
 	s.codecs[oid] = c
 	return c, err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/testkit/testserver"
 	"github.com/waybill/waybill/schemas"
 )
@@ -99,6 +100,22 @@ func TestTypes(t *testing.T) {
 				t.Errorf("array of %s: got %s", test.sql, values[2*i+1])
 			}
 		}
+	}
+}
+
+func TestATypeIsFollowedOnlySoDeep(t *testing.T) {
+	t.Parallel()
+	db, types := testserver.Postgres(t), "CREATE TYPE t0 AS (n int);"
+	for i := range schemas.MaxDepth {
+		types += fmt.Sprintf("CREATE TYPE t%d AS (n t%d);", i+1, i)
+	}
+	testserver.Exec(t, db, types)
+	source, err := New(Options{URL: db, SQL: fmt.Sprintf("SELECT NULL::t%d AS deep", schemas.MaxDepth)})
+	if err == nil {
+		_, err = source.Describe(t.Context(), extract.Request{})
+	}
+	if !strings.Contains(fmt.Sprint(err), "levels deep") {
+		t.Errorf("got %v", err)
 	}
 }
 
