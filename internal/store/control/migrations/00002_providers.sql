@@ -52,8 +52,8 @@ CREATE TABLE waybill_actions (
 -- A queued run waits in a lane, and takes its turn there. See queue.go.
 ALTER TABLE waybill_runs ADD COLUMN lane TEXT NOT NULL DEFAULT '';
 ALTER TABLE waybill_runs ADD COLUMN turn BIGINT NOT NULL DEFAULT 0;
-CREATE INDEX waybill_runs_by_turn ON waybill_runs (lane, turn, seq) WHERE status = 'queued';
-CREATE INDEX waybill_runs_queued_by_provider ON waybill_runs (provider, lane, turn) WHERE status = 'queued';
+CREATE INDEX waybill_runs_by_turn ON waybill_runs (status, lane, turn, seq);
+CREATE INDEX waybill_runs_queued_by_provider ON waybill_runs (status, provider, lane, turn);
 
 -- config is the digest of the one that the node has in force.
 ALTER TABLE waybill_nodes ADD COLUMN config TEXT NOT NULL DEFAULT '';
