@@ -110,11 +110,11 @@ func callTrialRoutes(t *testing.T, succeeded map[string]bool) {
 func TestTrialsAreBounded(t *testing.T) {
 	t.Parallel()
 	c := withUploads(t, "", map[string]bool{})
-	rows := "No,Mail,Since\n"
+	rows := []byte("No,Mail,Since\n")
 	for i := range 300 {
-		rows += fmt.Sprintf("%d,a@example.com,\n", i)
+		rows = fmt.Appendf(rows, "%d,a@example.com,\n", i)
 	}
-	c.call(200, "PUT /import/sources/drop/files/people.csv", rows+"300,late,\n")
+	c.call(200, "PUT /import/sources/drop/files/people.csv", string(rows)+"300,late,\n")
 	draft := `"dataset": ` + dataset + `, "stream": {"object": "crm.contacts", "mappings": ` + mappings + `}}`
 	c.call(200, "POST /import/test-stream", "{"+draft).is("data.rows_read", "100").is("data.is_whole", "false").is("data.error", "<nil>")
 	whole := c.call(200, "POST /import/test-stream", `{"plan": true, `+draft).is("data.rows_read", "301").is("data.plan.records_new", "300")

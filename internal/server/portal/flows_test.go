@@ -145,12 +145,13 @@ func TestFailuresAreTheirOwnOrOurs(t *testing.T) {
 func TestWhatWouldHaltCannotBeStarted(t *testing.T) {
 	s := start(t)
 	s.Reload(strings.Replace(siteConfig, "max_upload: 1MB", "max_records: 150", 1))
+	ask[any](s, "PATCH /import/providers/kestrel", json.RawMessage(`{"provider": {"products": ["crm"]}}`)) // The other has no limit.
 	rows := func(good, bad int) []byte {
-		text := "No,Name,Mail\n"
+		text := []byte("No,Name,Mail\n")
 		for i := range good + bad {
-			text += fmt.Sprintf("%d,Ada,ada%s\n", i, map[bool]string{true: "@example.com"}[i < good])
+			text = fmt.Appendf(text, "%d,Ada,ada%s\n", i, map[bool]string{true: "@example.com"}[i < good])
 		}
-		return []byte(text)
+		return text
 	}
 	g := s.enter(s.link("kestrel", "crm"))
 	g.upload("contacts", "a.csv", rows(151, 0)).post("key/contacts", form("key", "No")).post("map/contacts", peopleMapped).at("check/contacts", "We can take up to 150")

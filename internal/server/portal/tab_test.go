@@ -2,6 +2,7 @@ package portal
 
 import (
 	"context"
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"os"
@@ -109,9 +110,9 @@ func (b *tab) fill(pairs ...string) *tab {
 func (b *tab) drop(name string, content []byte) *tab {
 	b.t.Helper()
 	b.eval(`(files => {
-		files.items.add(new File([new Uint8Array(%s)], %q));
+		files.items.add(new File([Uint8Array.from(atob(%q), letter => letter.charCodeAt(0))], %q));
 		document.body.dispatchEvent(new DragEvent("drop", {dataTransfer: files, bubbles: true, cancelable: true}));
-	})(new DataTransfer())`, strings.ReplaceAll(fmt.Sprint(content), " ", ","), name)
+	})(new DataTransfer())`, base64.StdEncoding.EncodeToString(content), name)
 	return b
 }
 

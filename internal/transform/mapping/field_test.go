@@ -58,11 +58,11 @@ func TestInspectGivesEveryBadCell(t *testing.T) {
 		Schema:   json.RawMessage(`{"required": ["a", "c"], "properties": {"b": {"format": "email"}}}`),
 	})
 	record, problems := m.Inspect([]byte(`{"a":"03/04/2025","b":"x","c":""}`))
-	got := string(record)
+	got := record
 	for _, p := range problems {
-		got += fmt.Sprintf(" %s=%s:%s:%s", p.Field, p.Value, p.Rule, p.Setting)
+		got = fmt.Appendf(got, " %s=%s:%s:%s", p.Field, p.Value, p.Rule, p.Setting)
 	}
-	if want := `{"b":"x","d":"x"} a="03/04/2025":mapping:date_format b="x":format: c="":required:`; got != want {
+	if want := `{"b":"x","d":"x"} a="03/04/2025":mapping:date_format b="x":format: c="":required:`; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
