@@ -37,15 +37,16 @@ func TestAKeysLife(t *testing.T) {
 	key.want(http.StatusForbidden, "PATCH /import/providers/app", `{"provider": {"name": "App"}}`, "role admin")
 	admin.want(http.StatusOK, "GET /logs?resource_id=out", "", `"event_type":"stream.paused"`, `"actor_id":"`+key.id+`","type":"api_key"`)
 
-	stored := admin.want(http.StatusOK, "GET /keys", "", key.id) + admin.want(http.StatusOK, "GET /logs?event_type=key.created", "", key.id, "server.api_key")
+	var stored strings.Builder
+	stored.WriteString(admin.want(http.StatusOK, "GET /keys", "", key.id) + admin.want(http.StatusOK, "GET /logs?event_type=key.created", "", key.id, "server.api_key"))
 	files, err := filepath.Glob(filepath.Join(w.Dir, ".waybill", "control.db*"))
 	w.check(err)
 	for _, file := range files {
 		content, err := os.ReadFile(file)
 		w.check(err)
-		stored += string(content)
+		stored.Write(content)
 	}
-	if strings.Contains(stored, key.token) || strings.Count(stored, key.id) < 5 {
+	if strings.Contains(stored.String(), key.token) || strings.Count(stored.String(), key.id) < 5 {
 		t.Error("the token is kept, or the key is not")
 	}
 

@@ -163,7 +163,7 @@ func (v veil) verdict(verdict run.Verdict) run.Verdict {
 		return verdict
 	}
 	a := *verdict.Attention
-	switch a.Reason { //nolint:exhaustive // A new reason is closed.
+	switch a.Reason {
 	case run.Stale, run.Late:
 	case run.ExtractFailed, run.RowsFailed:
 		a.Cause = v.cause(run.Extract, a.Code, a.Cause)
