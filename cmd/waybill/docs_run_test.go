@@ -69,6 +69,9 @@ var scenes = map[string]func(t *testing.T, block string){
 	"waybill restore":       restoreScene,
 	"/users/extract":        extractScene,
 	"/import/providers":     providerScene,
+	"waybill runs":          historyScene,
+	"waybill link":          linkScene,
+	"curl -T":               uploadScene,
 	"8470/keys":             keyScene,
 	"waybill keys create":   keyScene,
 	"$ACK_TOKEN":            ackScene,
@@ -82,7 +85,7 @@ func TestDocsCommandsRun(t *testing.T) {
 	for _, page := range pages {
 		for _, block := range fencedBlock.FindAllStringSubmatch(readPage(t, page), -1) {
 			if !slices.Contains([]string{"sh", "bash", "console"}, block[1]) ||
-				filepath.Base(page) == "getting-started.md" || strings.HasPrefix(block[2], "go test ") {
+				filepath.Base(page) == "getting-started.md" || strings.Contains(block[2], "go test ") {
 				continue
 			}
 			before := played
@@ -145,21 +148,6 @@ func keyScene(t *testing.T, block string) {
 	ask := "curl -s -o /dev/null -w '%{http_code} ' -H 'X-API-KEY: " + token + "' " + url
 	if got := f.Shell(ask + "/import/streams; " + ask + "/keys"); got != "200 403 " {
 		t.Errorf("the key's requests got %s", got)
-	}
-}
-
-// providerScene follows the guide from its config to a first record.
-func providerScene(t *testing.T, block string) {
-	needCurl(t)
-	database, receiver := testserver.Postgres(t), rig.NewReceiver(t)
-	testserver.Exec(t, database, "CREATE TABLE people (person_id int, mail text)", "INSERT INTO people VALUES (1, 'ada@example.com')")
-	config := fencedBlock.FindStringSubmatch(readPage(t, "../../docs/providers.md"))[2]
-	f := newFolder(t, strings.NewReplacer(
-		"https://crm.example.com/import", receiver.URL, "server:\n", "server:\n  listen: 127.0.0.1:0\n  allowed_networks: 127.0.0.1\n").Replace(config))
-	f.Env = []string{"WAYBILL_API_KEY=" + testAPIKey}
-	output := f.Shell(strings.NewReplacer("http://127.0.0.1:8470", f.Serve().URL, "postgres://reader:PASSWORD@db.acme.example/app", database).Replace(block))
-	if got := receiver.Live("acme-contacts")["1"]; got != `{"email":"ada@example.com","id":"1"}` || strings.Contains(output, `"status":"error"`) {
-		t.Errorf("the endpoint has %s:\n%s", got, output)
 	}
 }
 
