@@ -118,6 +118,7 @@ func (t *txn) end(r *control.Run, status run.Status, cause *run.Error, failures 
 
 	standing := t.Subject(r.Kind, r.Subject())
 	if started && r.Turn.Hindrance == nil || standing.Waiting {
+		standing.OnlyLeftovers = r.Turn.Leftovers && r.Turn.Hindrance == nil && standing.Last != nil && standing.Last.Status.Finished()
 		standing.Last = &r.Run
 	}
 	if started {

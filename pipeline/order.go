@@ -37,7 +37,7 @@ func (t *txn) takeTurn(r *control.Run) {
 			t.PutSubject(subject)
 		}
 		// Were its deletes to wait too, it and its parent might wait for each other.
-		turn.DeletesGo = turn.Hindrance != nil && !r.Probe && (turn.Leftovers || t.isAwaited(stream))
+		turn.DeletesGo = turn.Hindrance != nil && !r.Probe && (turn.Leftovers || r.Load.AllowDeletes || t.isAwaited(stream))
 	}
 }
 
@@ -53,7 +53,7 @@ func (t *txn) whyWait(stream *setup.Stream) *run.Error {
 			why = "which is paused"
 		case standing.WhyHeld(earlier, s, t.now) != nil:
 			why = "whose destination has asked it to wait"
-		case failed(s):
+		case failed(s) && !s.OnlyLeftovers: // A delete may be refused until this very stream has loaded.
 			why = "whose last load did not finish"
 		case earlier.Of != stream.Of && failed(extracts):
 			why = "whose dataset's last extract did not finish"

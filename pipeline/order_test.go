@@ -141,6 +141,17 @@ func TestAWaitingChildStillDeletes(t *testing.T) {
 	}
 }
 
+func TestARefusedDeleteHoldsUpNoChild(t *testing.T) {
+	l := startLineage(t, "webhook_batch", true)
+	l.Sync("notes")
+	l.Table("accounts").Delete(1)
+	l.Sync("accounts")
+	want(t, "while its contact is there", ended(*l.Stream("accounts").LastRun), "failed client_error")
+	l.Table("contacts").Fill(2, 2, "b")
+	l.Extract("contacts", run.ExtractOptions{Load: new(false)})
+	want(t, "the contacts' load", ended(l.Load("contacts", run.LoadOptions{})), "succeeded")
+}
+
 func TestAFamilyMovesToAnotherProvider(t *testing.T) {
 	l := startLineage(t, "webhook_batch", true)
 	l.Sync("notes")

@@ -52,6 +52,9 @@ type Subject struct {
 	DeletesAwait []string `json:"deletes_await,omitempty"`
 	// DeletesAllowed is true if the deletes were let past max_deletes.
 	DeletesAllowed bool `json:"deletes_allowed,omitempty"`
+	// OnlyLeftovers is true if the last load was one of leftovers, and the one
+	// before it finished.
+	OnlyLeftovers bool `json:"only_leftovers,omitempty"`
 	// Reach is known of a stream that others come after.
 	Reach run.Reach `json:"reach,omitempty"`
 }
