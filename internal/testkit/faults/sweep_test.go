@@ -65,6 +65,14 @@ func (w *world) survives(f fault) (met bool) {
 	w.fuse.arm(f)
 	w.queue(run.ExtractOptions{})
 	w.settle()
+	// A stream is counted after its load has sent everything. That reads the lake
+	// too, and is done again if it fails.
+	var onlyCounting bool
+	w.receiver.locked(func() {
+		kept := w.receiver.kept
+		onlyCounting = slices.Contains([]string{"lake.View", "view.Records", "view.Unsettled"}, f.op) && kept["1"].IsDeleted &&
+			string(kept["0"].Data) == w.want(w.rows[0]) && string(kept["2"].Data) == w.want(w.rows[2]) && string(kept["5"].Data) == w.want(w.rows[5])
+	})
 	w.put(3, &row{ID: 3, Name: fmt.Sprint("n", f.k)})
 	if f.op == "view.Lookup" { // Only a resend or an acknowledgement comes to it.
 		_, err := w.Engine.Load(w.t.Context(), "out", run.LoadOptions{RecordIDs: []string{"4"}})
@@ -83,7 +91,7 @@ func (w *world) survives(f fault) (met bool) {
 	failed, err := w.checkAlerts()
 	must(w.t, err)
 	// A control store that fails once may cost no run: the engine tries again.
-	if inLake := f.op != "control.Update" && f.op != "control.View"; met && inLake && failed == failedBefore {
+	if inLake := f.op != "control.Update" && f.op != "control.View"; met && inLake && !onlyCounting && failed == failedBefore {
 		w.t.Fatalf("%s, and no run failed", f)
 	}
 	return met
