@@ -201,11 +201,11 @@ func hang(table *rig.Table) *atomic.Int64 {
 
 func TestOneSourceCannotTakeEverySlot(t *testing.T) {
 	t.Parallel()
-	more := "sources:\n  dead: {vendor: sqlite, url: dead.db}\n---\ndatasets:\n"
+	more := []string{"sources:\n  dead: {vendor: sqlite, url: dead.db}\n---\ndatasets:"}
 	for i := range 5 {
-		more += fmt.Sprintf("  dead%d: {source: dead, table: dead, primary_key_column: id}\n", i)
+		more = append(more, fmt.Sprintf("  dead%d: {source: dead, table: dead, primary_key_column: id}", i))
 	}
-	r := rig.Start(t, rig.Simple{More: more}.YAML(), rig.Options{Serve: true})
+	r := rig.Start(t, rig.Simple{More: strings.Join(more, "\n")}.YAML(), rig.Options{Serve: true})
 	waiting := hang(r.Table("dead"))
 	for i := range 5 {
 		r.Queue(fmt.Sprint("dead", i), run.ExtractOptions{})

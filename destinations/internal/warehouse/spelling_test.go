@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/waybill/waybill/destinations"
@@ -14,12 +15,12 @@ func TestAnOlderSpellingFillsTheListedColumn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := ""
+		var got strings.Builder
 		for _, field := range Data(fields) {
-			got += fmt.Sprintf("%s%s", field.Name, field.Values)
+			fmt.Fprintf(&got, "%s%s", field.Name, field.Values)
 		}
-		if got != want {
-			t.Errorf("%s: %s", record, got)
+		if got.String() != want {
+			t.Errorf("%s: %s", record, &got)
 		}
 	}
 }

@@ -251,7 +251,8 @@ func (c *company) measureReads() {
 	page := func(method, path, form string) time.Duration {
 		request, started := must(http.NewRequestWithContext(c.ctx, method, c.url+path, strings.NewReader(form))), time.Now()
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		response := must(browser.Do(request))
+		response, err := browser.Do(request)
+		check(err)
 		defer response.Body.Close()
 		if must(io.Copy(io.Discard, response.Body)); response.StatusCode != http.StatusOK || strings.Contains(response.Request.URL.Path, "sign-in") {
 			panic(fmt.Errorf("%s: %s at %s", path, response.Status, response.Request.URL))
