@@ -88,6 +88,23 @@ func TestARenameWithoutTheKeyIsNoticedAndCanBeMendedLate(t *testing.T) {
 	want(t, "sent once more", sent(r), "[]")
 }
 
+func TestANameThatIsChangedBackDoubtsItsLedger(t *testing.T) {
+	r := delivered(t, named{})
+	r.Table("users").Fill(1, 1, "edited")
+	r.Reload(named{stream: "crm"}.YAML())
+	r.Sync("users")
+	r.Receiver.Take()
+
+	// The record is again what the first ledger sent, and not what the destination has.
+	r.Table("users").Fill(1, 1, "acme's")
+	r.Reload(named{}.YAML())
+	r.Sync("users")
+	want(t, "sent", sent(r), "[1 2 3 4 5]")
+	r.Restart()
+	r.Sync("users")
+	want(t, "sent once more", sent(r), "[]")
+}
+
 func TestANameThatComesBackFindsOnlyItsOwnProvidersRows(t *testing.T) {
 	for name, other := range map[string]named{
 		"another table":  {stream: "theirs", provider: "globex", table: "globex"},

@@ -168,7 +168,7 @@ func (b *binder) rename(r *control.Resource, to string) {
 func (b *binder) stream(s *config.Stream) (r *control.Resource, replaced string) {
 	own, old := b.current(s.Name), b.current(s.RenamedFrom)
 	if old == nil || own != nil && own.RenamedFrom == s.RenamedFrom {
-		return own, ""
+		return own, b.standIn(own, s)
 	}
 	if own != nil {
 		if b.Subject(run.Load, s.Name).Last != nil || len(b.ActiveOf(run.Load, s.Name)) > 0 {
@@ -178,6 +178,23 @@ func (b *binder) stream(s *config.Stream) (r *control.Resource, replaced string)
 	}
 	b.rename(old, s.Name)
 	return old, replaced
+}
+
+// standIn returns, once, the key of a stream that sent the same dataset while this
+// one was out of the config, and has now left it: the name was changed and changed back.
+func (b *binder) standIn(own *control.Resource, s *config.Stream) string {
+	if own == nil {
+		return ""
+	}
+	for _, name := range b.left {
+		other := b.current(name)
+		if at := slices.Index(other.Beside, s.Name); at >= 0 && other.Provider == own.Provider && b.Subject(run.Load, name).Last.DatasetID == s.Dataset {
+			other.Beside = slices.Delete(other.Beside, at, at+1)
+			b.PutResource(other)
+			return other.Key
+		}
+	}
+	return ""
 }
 
 // dataset returns the resource that holds this provider's rows, or nil if there
