@@ -86,7 +86,7 @@ func TestATableIsReadInOneCappedJob(t *testing.T) {
 	if sink.IDs() != "123" || !result.Bounded || sink.Now.IsZero() || err != nil {
 		t.Fatalf("got %+v, %+v, %v", sink, result, err)
 	}
-	if _, job := s.onlyJob(t); job.Query != "SELECT * FROM `shop`.`crm`.`people` WHERE `id` >= 1 OR `id` IS NULL" || job.MaximumBytesBilled != 5e9 {
+	if _, job := s.onlyJob(t); job.Query != "SELECT * FROM `shop`.`crm`.`people` AS waybill WHERE `id` >= 1 OR `id` IS NULL" || job.MaximumBytesBilled != 5e9 {
 		t.Errorf("ran %+v", job)
 	}
 }

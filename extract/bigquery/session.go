@@ -101,7 +101,8 @@ func (s *session) Key(ctx context.Context, table sqlsource.Table) ([]string, err
 // ever sent as a subquery.
 func (s *session) Plan(ctx context.Context, relation sqlsource.Relation) (plan sqlsource.Plan[field], err error) {
 	if plan.From = relation.From; relation.IsTable() {
-		plan.From = dialect.Quote(s.project, relation.Table.Schema, relation.Table.Name)
+		// Without an alias, a column that is named like the table means the whole row.
+		plan.From = dialect.Quote(s.project, relation.Table.Schema, relation.Table.Name) + " AS waybill"
 	}
 	job, err := s.api.Jobs.Insert(s.payer, &bigquery.Job{
 		Configuration: &bigquery.JobConfiguration{DryRun: true, Query: s.query("SELECT * FROM " + plan.From)},

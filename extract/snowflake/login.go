@@ -92,6 +92,8 @@ func (a account) connect(ctx context.Context) (sqlsource.Session[codec], error) 
 		// A limit on the user or the account would cut a result without a word.
 		"rows_per_resultset":    new("0"),
 		"multi_statement_count": new("1"),
+		// Or the table "users" would be read from USERS.
+		"quoted_identifiers_ignore_case": new("false"),
 		// The driver holds each chunk whole, and that many more ahead.
 		"client_result_chunk_size": new("48"),
 		"client_prefetch_threads":  new("2"),
