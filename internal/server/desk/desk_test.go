@@ -90,6 +90,10 @@ func TestTimes(t *testing.T) {
 		}
 		equal(t, given, got, want)
 	}
+	for day := range 7 {
+		period, err := desk.ParsePeriod("tuesday", "Wednesday", now.AddDate(0, 0, day))
+		equal(t, fmt.Sprint("one day, asked for on a ", now.AddDate(0, 0, day).Weekday()), []any{period.Until.Sub(period.Since), err}, "[24h0m0s <nil>]")
+	}
 	if _, err := desk.ParsePeriod("tuesday", "tuesday", now); err == nil {
 		t.Error("an empty period was taken")
 	}

@@ -19,6 +19,9 @@ func ParsePeriod(since, until string, now time.Time) (p control.Period, err erro
 	if p.Until, err = parseTime("until", until, now); err != nil {
 		return p, err
 	}
+	if p.Until.Before(p.Since) && strings.EqualFold(strings.TrimSpace(until), p.Until.Weekday().String()) {
+		p.Until = p.Until.AddDate(0, 0, 7) // From tuesday until wednesday, asked on a Tuesday.
+	}
 	if !p.Until.IsZero() && !p.Since.Before(p.Until) {
 		return p, &run.Refusal{Code: run.CodeInvalidRequest, Message: "until must be later than since. A day stands for its start, so for one whole day give the next as until"}
 	}
