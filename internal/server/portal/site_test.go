@@ -21,6 +21,7 @@ import (
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/testkit/realsources"
 	"github.com/waybill/waybill/internal/testkit/rig"
+	"github.com/waybill/waybill/pipeline"
 )
 
 const siteConfig = `
@@ -54,10 +55,15 @@ type site struct {
 
 func start(t *testing.T) *site {
 	t.Helper()
+	return startWith(t, nil)
+}
+
+func startWith(t *testing.T, adjust func(*pipeline.Options)) *site {
+	t.Helper()
 	t.Parallel()
 	logo := filepath.Join(t.TempDir(), "logo.svg")
 	must(t, os.WriteFile(logo, []byte(demo.Logo), 0o600))
-	s := &site{rig.Start(t, siteConfig, realsources.In(rig.Options{Serve: true, FakeClock: true, Env: map[string]string{"LOGO": logo}})), t}
+	s := &site{rig.Start(t, siteConfig, realsources.In(rig.Options{Serve: true, FakeClock: true, Adjust: adjust, Env: map[string]string{"LOGO": logo}})), t}
 	Mount(s.API)
 	for id, name := range map[string]string{"kestrel": "Kestrel Freight", "basalt": "Basalt Books"} {
 		ask[any](s, "POST /import/providers", api.ProviderPatch{Provider: run.ProviderChange{ID: id, Name: &name, Products: &[]string{"crm", "suite"}}})

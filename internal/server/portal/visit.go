@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/waybill/waybill/internal/engine/standing"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/server/api"
 	"github.com/waybill/waybill/internal/store/control"
@@ -47,7 +48,6 @@ func (o *object) Noun() string  { return noun(o.Name) }
 func (o *object) Managed() bool { return o.Stream != nil && o.live == nil }
 
 func (v *visit) load() error {
-	ctx, query := v.r.Context(), "?page_size=1000"
 	product, err := call[api.OneProduct](v, http.MethodGet, api.Path("/import/products/%s", v.link.Product), nil)
 	if err != nil {
 		return err
@@ -56,23 +56,21 @@ func (v *visit) load() error {
 	if err != nil {
 		return err
 	}
-	sources, err := api.List(ctx, v.client, "/import/sources"+query, 0, func(page api.Sources) []run.Source { return page.Sources })
+	sources, err := api.List(v.r.Context(), v.client, "/import/sources?page_size=1000", 0, func(page api.Sources) []run.Source { return page.Sources })
 	if err != nil {
 		return err
 	}
-	streams, err := api.List(ctx, v.client, "/import/streams"+query, 0, func(page api.Streams) []run.Stream { return page.Streams })
+	// In one answer: between two, an extract may end, and its load go unseen.
+	status, err := call[standing.Survey](v, http.MethodGet, "/import/status", nil)
 	if err != nil {
 		return err
 	}
-	if err := v.readDatasets(); err != nil {
-		return err
-	}
-	v.product, v.provider, v.sources = product.Product, provider.Provider, map[string]run.Source{}
+	v.product, v.provider, v.datasets, v.sources = product.Product, provider.Provider, status.Datasets, map[string]run.Source{}
 	for _, source := range sources {
 		v.sources[source.ID] = source
 	}
 	for _, o := range inOrder(v.product.Objects) {
-		v.objects = append(v.objects, v.fed(o, streams))
+		v.objects = append(v.objects, v.fed(o, status.Streams))
 	}
 	return v.readDraft()
 }

@@ -17,7 +17,12 @@ import (
 
 // In returns a rig's options with the real sources.
 func In(options rig.Options) rig.Options {
-	options.Lister, options.Adjust = lister{}, func(o *pipeline.Options) { o.NewSource = open }
+	adjust := options.Adjust
+	options.Lister, options.Adjust = lister{}, func(o *pipeline.Options) {
+		if o.NewSource = open; adjust != nil {
+			adjust(o)
+		}
+	}
 	return options
 }
 
