@@ -1,7 +1,12 @@
 package main
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -48,5 +53,36 @@ func TestInitSamplesTablesWithoutAUniqueKey(t *testing.T) {
 			testserver.Exec(t, database, table.create)
 			newFolder(t, "").OK("init", database, "--vendor", vendor).Says("visit_id (unique in the first 10000 rows)")
 		})
+	}
+}
+
+func TestInitMakesASecretThatSignsRequests(t *testing.T) {
+	t.Parallel()
+	f, receiver := newFolder(t, ""), rig.NewReceiver(t)
+	f.Write("users.csv", "id,name\n1,Ada\n")
+	said := f.OK("init", "users.csv", receiver.URL).Says(".waybill.secret")
+	secret := strings.TrimSpace(f.Read(".waybill.secret"))
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+	must(t, err)
+	file, err := os.Stat(f.Path(".waybill.secret"))
+	if must(t, err); len(key) != 32 || file.Mode().Perm() != 0o600 {
+		t.Errorf("the secret has %d bytes, in a file of mode %s", len(key), file.Mode())
+	}
+	if text := f.Read("waybill.yaml") + said.Stdout + f.OK("plan").Stdout; strings.Contains(text, secret[len("whsec_"):]) {
+		t.Errorf("the secret shows:\n%s", text)
+	}
+
+	must(t, os.Remove(f.Path("waybill.yaml")))
+	f.OK("init", "users.csv", receiver.URL) // The receiver may have the first secret by now.
+	f.OK("run")
+	request, mac := receiver.Requests()[0], hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%s.%s.%s", request.Header.Get("Webhook-Id"), request.Header.Get("Webhook-Timestamp"), request.Body)
+	if got, want := request.Header.Get("Webhook-Signature"), "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)); got != want {
+		t.Errorf("the signature is %q, want %q", got, want)
+	}
+
+	f.OK("init", "users.csv", receiver.URL, "-c", "other.yaml")
+	if f.Read(".other.secret") == f.Read(".waybill.secret") {
+		t.Error("two configs got the same secret")
 	}
 }

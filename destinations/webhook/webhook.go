@@ -146,6 +146,9 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// TimeOnRSA implements signing.Metered.
+func (d *destination) TimeOnRSA() time.Duration { return d.signer.TimeOnRSA() }
+
 func (d *destination) Close() error {
 	d.client.CloseIdleConnections()
 	return nil

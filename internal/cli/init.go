@@ -19,7 +19,8 @@ func (p *program) initCommand() *cobra.Command {
 		Long: "Write a first config, with key and cursor columns proposed, and how its files are written.\n\n" +
 			"SOURCE is a database's URL, a SQLite file, a data file, a folder or a pattern, also in a bucket.\n" +
 			"ENDPOINT is the URL that is to receive the records. Nothing is sent to it yet.\n" +
-			"Passwords and tokens are left out of the file. With no arguments it writes a config to fill in.",
+			"Passwords and tokens are left out of the file, and a secret to sign requests with is made beside it.\n" +
+			"With no arguments it writes a config to fill in.",
 		Example: "  waybill init customers.csv https://api.example.com/customers\n" +
 			"  waybill init \"$DATABASE_URL\" https://api.example.com/users --table users",
 		Args: func(_ *cobra.Command, args []string) error {
@@ -68,6 +69,9 @@ func (p *program) printWritten(w io.Writer, written starter.Written) {
 		if written.Cursor != "" {
 			fmt.Fprintf(w, "  Cursor: %s (remove it unless every change to a row sets it)\n", printable(written.Cursor))
 		}
+	}
+	if written.SecretFile != "" {
+		fmt.Fprintf(w, "  Secret: %s (it signs each request; give it to the receiver, and keep it out of version control)\n", printable(written.SecretFile))
 	}
 	for _, variable := range written.Variables {
 		next = append(next, []string{"export " + variable.Name + "='...'", "# " + variable.Meaning})

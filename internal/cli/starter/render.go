@@ -32,6 +32,8 @@ type draft struct {
 	Type        config.DestinationType
 	Endpoint    string
 	Headers     []string
+	// Secret is the name of SecretFile.
+	Secret string
 }
 
 // Source is the source's name.

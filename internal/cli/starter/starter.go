@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/waybill/waybill/extract"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/sample"
+	"github.com/waybill/waybill/internal/outbound/signing"
 	"github.com/waybill/waybill/internal/server/app"
 	"github.com/waybill/waybill/internal/transform/setting"
 	"github.com/waybill/waybill/pipeline"
@@ -48,6 +50,8 @@ type Written struct {
 	Settings []Setting `json:"settings,omitempty"`
 	// Variables must be set before the config is used.
 	Variables []Variable `json:"variables"`
+	// SecretFile holds the secret that signs requests. A table has none.
+	SecretFile string `json:"secret_file,omitempty"`
 }
 
 // Setting is a key that was written, with its value as YAML.
@@ -98,18 +102,35 @@ func Write(ctx context.Context, o Options, adapters app.Adapters) (Written, erro
 			return Written{}, err
 		}
 	}
+	if d.Type == config.WebhookRecord || d.Type == config.WebhookBatch {
+		if err := d.makeSecret(); err != nil {
+			return Written{}, err
+		}
+	}
 	text, err := d.render()
 	if err != nil {
 		return Written{}, err
 	}
-	return d.Written, create(o.Path, text)
+	return d.Written, create(o.Path, text, 0o644)
 }
 
-func create(path, text string) error {
+// makeSecret puts a secret beside the config, in a file that is hidden so that
+// no dataset's pattern takes it. One that is there stays: a receiver may have it.
+func (d *draft) makeSecret() error {
+	d.Secret = "." + nameFor(strings.TrimSuffix(filepath.Base(d.File), filepath.Ext(d.File))) + ".secret"
+	d.SecretFile = filepath.Join(filepath.Dir(d.File), d.Secret)
+	err := create(d.SecretFile, signing.NewSecret()+"\n", 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+func create(path, text string, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

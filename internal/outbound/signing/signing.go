@@ -5,6 +5,7 @@ package signing
 import (
 	"crypto"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/base64"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,6 +35,7 @@ type Signer struct {
 	fetchKey func() (*rsa.PrivateKey, error)
 	mu       sync.Mutex
 	key      *rsa.PrivateKey
+	onRSA    atomic.Int64
 }
 
 // New returns a Signer. An empty scheme is Standard if there are secrets, and
@@ -67,6 +70,22 @@ func New(scheme string, secrets []string, key func() (*rsa.PrivateKey, error)) (
 	}
 	return s, nil
 }
+
+// NewSecret returns a random secret for the scheme Standard.
+func NewSecret() string {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // It never fails.
+	return "whsec_" + base64.StdEncoding.EncodeToString(key)
+}
+
+// Metered is a destination that knows what signing has cost it.
+type Metered interface {
+	// TimeOnRSA adds up the time that its RSA signatures have taken.
+	TimeOnRSA() time.Duration
+}
+
+// TimeOnRSA implements Metered.
+func (s *Signer) TimeOnRSA() time.Duration { return time.Duration(s.onRSA.Load()) }
 
 // Sign sets the signature headers for a body, replacing any earlier ones.
 // id is the same on every attempt to send one message.
@@ -105,7 +124,9 @@ func (s *Signer) signPrequel(header http.Header, now time.Time, body []byte) err
 	signed := sha256.New()
 	signed.Write([]byte(timestamp + "."))
 	signed.Write(body)
+	started := time.Now()
 	signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, signed.Sum(nil))
+	s.onRSA.Add(int64(time.Since(started)))
 	if err != nil {
 		return fmt.Errorf("sign the request: %w", err)
 	}
