@@ -27,9 +27,11 @@ const (
 func (s *session) deliver(ctx context.Context, t *tally, p pass) (extent, error) {
 	going, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
-	recorder := startRecorder(ctx, s.ledger, halt, t.progress)
+	share := s.Budget.Join(int(s.Config.Server.LoadBuffer))
+	defer share.Leave()
+	recorder := startRecorder(ctx, s.ledger, halt, share, t.progress)
 	senders := s.startSenders(ctx, going, halt, t, recorder)
-	marker := newMarker(s, senders)
+	marker := newMarker(s, senders, share)
 	started := s.Clock.Now()
 
 	var v verdict
@@ -88,6 +90,7 @@ func (s *session) deliver(ctx context.Context, t *tally, p pass) (extent, error)
 		got = notFar
 	}
 	senders.wait()
+	t.cut = t.cut || marker.cut
 	if failed := recorder.stop(); failed != nil {
 		return notFar, failed
 	}

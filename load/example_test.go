@@ -59,7 +59,7 @@ func Example() {
 	clock := clockwork.NewRealClock()
 	job := &load.Job{
 		Config: c, Stream: c.Streams["out"], Destination: printer{}, Lake: records, Clock: clock,
-		ID: uuid.New(), Gate: pace.NewGate(pace.Limits{Concurrency: 1}, clock),
+		ID: uuid.New(), Gate: pace.NewGate(pace.Limits{Concurrency: 1}, clock), Budget: new(pace.Budget),
 	}
 	fmt.Println("owed:", orPanic(job.Backlog(ctx)).Owed)
 	orPanic(job.Run(ctx))

@@ -49,6 +49,8 @@ type Job struct {
 	Probe bool
 	Turn  run.Turn
 	Gate  *pace.Gate
+	// Budget is the process's, and bounds the records in memory.
+	Budget *pace.Budget
 	// Grace is how long requests in flight may go on once the context ends.
 	Grace time.Duration
 	// AckTarget, if not nil, says where a batch is acknowledged.
@@ -99,7 +101,11 @@ func (s *session) run(ctx context.Context, t *tally) error {
 	if notice := s.Moved(s.state); notice != "" {
 		t.notice("%s", notice)
 	}
+	signingNotice := s.watchSigning()
 	err := s.deliverAll(ctx, t)
+	if notice := signingNotice(); notice != "" {
+		t.notice("%s", notice)
+	}
 	if err == nil && s.Turn.Leads {
 		t.report.Reach, err = s.findReach(ctx, t)
 	}

@@ -3,12 +3,12 @@ package load
 import (
 	"context"
 	"encoding/binary"
-	"sync/atomic"
 
 	"github.com/google/uuid"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/outbound/pace"
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
@@ -17,41 +17,11 @@ const (
 	windowRecords  = 8192
 	windowRequests = 2048
 	windowBytes    = 4 << 20
+	windowsInShare = 4 // of the budget
 )
 
 // envelopeBytes is the most that the inline envelope adds to a record's ID and data.
 const envelopeBytes = len(`{"id":"","version":1798212000000000,"is_deleted":false,"data":},`)
-
-// window is the records that one write to the ledger marks. The slices of
-// updates, records and held run in step.
-type window struct {
-	updates []lake.Update
-	records []destinations.Record
-	held    []bool // whether the destination may have had the record before
-	data    []byte
-	batches []batch
-	unsent  atomic.Int64   // batches
-	spare   chan<- *window // where it goes to be used again
-}
-
-// batch is the records of one request: a span of a window.
-type batch struct {
-	*window
-	from, to int
-	id       uuid.UUID
-	single   bool
-}
-
-// done hands the window back once its last batch is recorded.
-func (w *window) done() {
-	if w.unsent.Add(-1) == 0 {
-		w.updates, w.records, w.held, w.data, w.batches = w.updates[:0], w.records[:0], w.held[:0], w.data[:0], w.batches[:0]
-		select {
-		case w.spare <- w:
-		default:
-		}
-	}
-}
 
 // batching says which records may share a request.
 type batching struct {
@@ -94,28 +64,61 @@ type marker struct {
 	window  *window
 	spare   chan *window
 	now     int64
+
+	share *pace.Share
+	// size is the share's when the window was opened, and room what was taken of it and is not used.
+	size, room int
+	// cut is true once a batch was ended early for want of room.
+	cut bool
 }
 
-func newMarker(s *session, senders *senders) *marker {
-	m := &marker{session: s, batching: newBatching(s.destination()), senders: senders, spare: make(chan *window, 2)}
+func newMarker(s *session, senders *senders, share *pace.Share) *marker {
+	m := &marker{session: s, batching: newBatching(s.destination()), senders: senders, spare: make(chan *window, 2), share: share}
 	m.openWindow()
 	return m
 }
 
 func (m *marker) openWindow() {
-	select {
-	case m.window = <-m.spare:
-	default:
-		m.window = &window{spare: m.spare}
+	m.window, m.size, m.room = new(window), m.share.Size(), 0
+	for len(m.spare) > 0 {
+		if spare := <-m.spare; spare.peak <= m.size { // A larger one is from before others came.
+			m.window = spare
+			return
+		}
 	}
 }
 
+func (m *marker) full() bool {
+	w := m.window
+	return len(w.updates) >= windowRecords || len(w.batches) >= windowRequests || len(w.data) >= windowBytes || w.cost >= m.size/windowsInShare || m.Probe
+}
+
+// fits finds room in the budget for a record. An empty window always has it.
+func (m *marker) fits(cost int) bool {
+	if cost > m.room {
+		more := max(cost, m.size/256) // So that the budget is not asked for each record.
+		if !m.share.Take(more) {
+			return false
+		}
+		m.room += more
+	}
+	m.room, m.window.cost = m.room-cost, m.window.cost+cost
+	return true
+}
+
 func (m *marker) add(ctx context.Context, c *lake.Candidate, v *verdict) error {
-	starts := m.starts(c, v)
-	if w := m.window; starts && (len(w.updates) >= windowRecords || len(w.batches) >= windowRequests || len(w.data) >= windowBytes || m.Probe) {
+	starts, cost := m.starts(c, v), costOf(c.ID, v.data)
+	if starts && m.full() {
 		if err := m.flush(ctx); err != nil {
 			return err
 		}
+	}
+	for !m.fits(cost) {
+		if err := m.flush(ctx); err != nil {
+			return err
+		}
+		m.cut, m.count = m.cut || !starts, 0
+		starts = m.starts(c, v)
 	}
 	w := m.window
 	if starts {
@@ -132,7 +135,7 @@ func (m *marker) add(ctx context.Context, c *lake.Candidate, v *verdict) error {
 	w.data = append(w.data, v.data...)
 	w.updates = append(w.updates, lake.Update{ID: id, Entry: entry})
 	w.held = append(w.held, m.mayHold(&c.Entry))
-	w.records = append(w.records, destinations.Record{ID: id, Version: entry.Version, IsDeleted: v.deleted, Data: w.data[len(w.data)-len(v.data) : len(w.data) : len(w.data)]})
+	w.records = append(w.records, destinations.Record{ID: id, Version: entry.Version, IsDeleted: v.deleted, Data: w.data[len(w.data)-len(v.data):]})
 	return nil
 }
 
@@ -152,6 +155,15 @@ func (m *marker) flush(ctx context.Context) error {
 	defer cancel()
 	if err := m.ledger.Mark(lasting, w.updates); err != nil {
 		return err
+	}
+	w.seal()
+	free := m.share.Pass()
+	w.release = func() {
+		select {
+		case m.spare <- w:
+		default:
+		}
+		free()
 	}
 	m.senders.take(w)
 	m.openWindow()

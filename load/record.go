@@ -5,11 +5,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waybill/waybill/internal/outbound/pace"
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
-// Outcomes are stored in groups of recordEntries, or every recordInterval. A
-// crash repeats no more than that, beside the requests in flight.
+// Outcomes are stored in groups of at most recordEntries, or every recordInterval.
+// A crash repeats no more than that, beside the requests in flight.
 const (
 	recordEntries  = 8192
 	recordInterval = 200 * time.Millisecond
@@ -20,8 +21,10 @@ type recorder struct {
 	ctx    context.Context
 	ledger lake.Ledger
 	halt   context.CancelCauseFunc
+	share  *pace.Share
 
 	mu      sync.Mutex
+	group   int
 	pending []lake.Update
 
 	writeMu sync.Mutex
@@ -33,8 +36,8 @@ type recorder struct {
 }
 
 // startRecorder calls halt if a write fails, and tick on its interval.
-func startRecorder(ctx context.Context, ledger lake.Ledger, halt context.CancelCauseFunc, tick func()) *recorder {
-	r := &recorder{ctx: ctx, ledger: ledger, halt: halt, stopped: make(chan struct{})}
+func startRecorder(ctx context.Context, ledger lake.Ledger, halt context.CancelCauseFunc, share *pace.Share, tick func()) *recorder {
+	r := &recorder{ctx: ctx, ledger: ledger, halt: halt, share: share, group: groupFor(share), stopped: make(chan struct{})}
 	r.ticking.Go(func() {
 		ticker := time.NewTicker(recordInterval)
 		defer ticker.Stop()
@@ -51,13 +54,17 @@ func startRecorder(ctx context.Context, ledger lake.Ledger, halt context.CancelC
 	return r
 }
 
+func groupFor(share *pace.Share) int {
+	return min(recordEntries, 1+share.Size()/windowsInShare/recordCost)
+}
+
 func (r *recorder) add(updates ...lake.Update) {
 	r.mu.Lock()
 	r.pending = append(r.pending, updates...)
-	full := len(r.pending) >= recordEntries
+	group, pending := r.group, len(r.pending)
 	r.mu.Unlock()
-	if full {
-		r.flush(recordEntries)
+	if pending >= group {
+		r.flush(group)
 	}
 }
 
@@ -67,7 +74,7 @@ func (r *recorder) flush(least int) {
 	r.mu.Lock()
 	due := len(r.pending) >= least
 	if due {
-		r.pending, r.writing = r.writing[:0], r.pending
+		r.pending, r.writing, r.group = r.writing[:0], r.pending, groupFor(r.share)
 	}
 	r.mu.Unlock()
 	if !due || r.err != nil {
@@ -92,7 +99,9 @@ func (r *recorder) stop() error {
 func (s *session) rewrite(ctx context.Context, among walk, change func(*lake.Candidate) bool) error {
 	going, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
-	r := startRecorder(ctx, s.ledger, halt, func() {})
+	share := s.Budget.Join(int(s.Config.Server.LoadBuffer))
+	defer share.Leave()
+	r := startRecorder(ctx, s.ledger, halt, share, func() {})
 	err := among(going, func(c *lake.Candidate) error {
 		if change(c) {
 			r.add(lake.Update{ID: string(c.ID), Entry: c.Entry})

@@ -62,7 +62,6 @@ func (s *session) startSenders(ctx, going context.Context, halt context.CancelCa
 
 // take waits until the window before has been shared out.
 func (s *senders) take(w *window) {
-	w.unsent.Store(int64(len(w.batches)))
 	s.tally.marked(len(w.updates))
 	s.windows <- w
 }

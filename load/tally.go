@@ -18,6 +18,8 @@ type tally struct {
 	job *Job
 	// records is what a share in max_failed_records is of.
 	records int64
+	// cut is true if the budget ended a batch early.
+	cut bool
 
 	mu       sync.Mutex
 	report   run.Report
@@ -178,6 +180,9 @@ func (t *tally) sourceBreaker() error {
 func (t *tally) end(err error) (run.Report, error) {
 	if t.job.Options.MarkDelivered {
 		t.notice("%d records were marked as delivered, and nothing was sent", t.report.Counts.Valid)
+	}
+	if t.cut {
+		t.notice("some batches were sent smaller than the destination allows, to fit this load's share of server.load_buffer")
 	}
 	if overdue := t.report.AcksOverdue; overdue > 0 {
 		t.notice("ack_timeout had passed for %s", plural(overdue, "record"))

@@ -43,7 +43,7 @@ func (s *Stream) Job() *load.Job {
 	from := s.Of.From
 	return &load.Job{
 		Config: from.Config, Stream: s.Stream, StreamKey: s.Key, DatasetKey: s.Of.Key, FirstProvider: s.FirstProvider,
-		Destination: s.To.Sender, Gate: s.To.Gate, Lake: from.kit.Lake, Clock: from.kit.Clock,
+		Destination: s.To.Sender, Gate: s.To.Gate, Budget: &from.kit.Budget, Lake: from.kit.Lake, Clock: from.kit.Clock,
 	}
 }
 

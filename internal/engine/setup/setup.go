@@ -15,6 +15,7 @@ import (
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/engine/identity"
 	"github.com/waybill/waybill/internal/run"
+	"github.com/waybill/waybill/internal/outbound/pace"
 	"github.com/waybill/waybill/internal/store/keys"
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/transform/names"
@@ -26,6 +27,7 @@ type Kit struct {
 	NewDestination func(*config.Destination) (destinations.Destination, error)
 	Lake           lake.Lake
 	Clock          clockwork.Clock
+	Budget         pace.Budget
 }
 
 // Setup is safe for concurrent use. Its lookups return nil for an unknown name.

@@ -1,4 +1,5 @@
-// Package pace holds the requests to one destination to its limits.
+// Package pace holds the requests to one destination to its limits, and all the
+// loads of a process to one budget of memory.
 package pace
 
 import (

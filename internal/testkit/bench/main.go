@@ -23,6 +23,8 @@ type scenario struct {
 var scenarios = []scenario{
 	{"batch", (*bench).batches},
 	{"record", (*bench).records},
+	{"starter", (*bench).starter},
+	{"destinations", (*bench).destinations},
 	{"sources", (*bench).sources},
 	{"tables", (*bench).tables},
 	{"scale", (*bench).scale},

@@ -19,6 +19,7 @@ const secret = "whsec_YmVuY2htYXJrcy1zaWduLXdpdGgtdGhpcy1rZXk="
 type sample struct {
 	seconds float64
 	peakMB  float64
+	printed string // by waybill run
 }
 
 // samples are runs of the same work: the median counts for time, the highest
@@ -52,7 +53,7 @@ func timed(command *exec.Cmd) sample {
 	if err := command.Run(); err != nil {
 		panic(fmt.Errorf("%s: %w\n%s%s", filepath.Base(command.Path), err, command.Stdout, &stderr))
 	}
-	return sample{time.Since(started).Seconds(), peakMB(command)}
+	return sample{seconds: time.Since(started).Seconds(), peakMB: peakMB(command)}
 }
 
 func peakMB(ended *exec.Cmd) float64 {
@@ -111,7 +112,9 @@ func (p project) command(args ...string) *exec.Cmd {
 func (p project) run(records int) sample {
 	syscall.Sync() // Writes left over from setting up are not the program's to wait for.
 	p.receiver.records.Store(0)
-	took := timed(p.command("run"))
+	command := p.command("run")
+	took := timed(command)
+	took.printed = fmt.Sprint(command.Stdout)
 	if got := p.receiver.records.Load(); got != int64(records) {
 		panic(fmt.Errorf("the receiver got %d records, and should have got %d", got, records))
 	}

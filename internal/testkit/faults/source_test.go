@@ -70,6 +70,9 @@ func (s settings) yaml() string {
 	if s.batch {
 		c.Destination += fmt.Sprintf(", max_size_per_batch: %d, split_on_reject: %t", s.batchSize, s.split)
 	}
+	if s.batchSize == 10 { // Room for about three records, so that the budget ends batches and windows.
+		c.More += "server: {load_buffer: 2KB}\n"
+	}
 	if s.ackTimeout {
 		c.Destination += ", ack_timeout: " + ackTimeout.String()
 	}
