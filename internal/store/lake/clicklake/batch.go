@@ -3,15 +3,15 @@ package clicklake
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
 // batch holds a stage's rows, by column, until they are inserted.
 type batch struct {
-	// arena backs the byte slices. Those cut before it grew keep the old array.
-	arena                    []byte
-	ids, data, hashes, ranks [][]byte
+	arena                    strings.Builder
+	ids, data, hashes, ranks []string
 	ordinals                 []uint64
 	lines                    []int64
 	deleted, failed          []bool
@@ -19,25 +19,34 @@ type batch struct {
 
 func (b *batch) add(row *lake.Row, ordinal uint64) {
 	rank := encodeRank(row.Rank)
-	b.ids, b.data = append(b.ids, b.keep(row.ID)), append(b.data, b.keep(row.Data))
-	b.hashes, b.ranks = append(b.hashes, b.keep(row.Hash[:])), append(b.ranks, b.keep(rank[:]))
+	b.ids, b.data = append(b.ids, keep(&b.arena, row.ID)), append(b.data, keep(&b.arena, row.Data))
+	b.hashes, b.ranks = append(b.hashes, keep(&b.arena, row.Hash[:])), append(b.ranks, keep(&b.arena, rank[:]))
 	b.ordinals, b.lines = append(b.ordinals, ordinal), append(b.lines, int64(row.Line))
 	b.deleted, b.failed = append(b.deleted, row.Deleted), append(b.failed, row.Failed)
 }
 
-func (b *batch) keep(value []byte) []byte {
-	b.arena = append(b.arena, value...)
-	return b.arena[len(b.arena)-len(value):]
+// keep makes a string without an allocation of its own. The driver copies a
+// string once, and bytes twice. Those cut before the arena grew keep the old array.
+func keep(arena *strings.Builder, value []byte) string {
+	arena.Write(value)
+	return arena.String()[arena.Len()-len(value):]
 }
 
 // size is the memory in use, in bytes.
 func (b *batch) size() int {
-	const perRow = 4*24 + 2*8 + 2
-	return len(b.arena) + perRow*len(b.ids)
+	const perRow = 4*16 + 2*8 + 2
+	return b.arena.Len() + perRow*len(b.ids)
 }
 
-func (b *batch) reset() {
-	*b = batch{b.arena[:0], b.ids[:0], b.data[:0], b.hashes[:0], b.ranks[:0], b.ordinals[:0], b.lines[:0], b.deleted[:0], b.failed[:0]}
+// another returns an empty batch with room for a little more than this one holds.
+func (b *batch) another() *batch {
+	rows, text := len(b.ids)+len(b.ids)/16, b.arena.Len()+b.arena.Len()/16
+	next := &batch{
+		ids: make([]string, 0, rows), data: make([]string, 0, rows), hashes: make([]string, 0, rows), ranks: make([]string, 0, rows),
+		ordinals: make([]uint64, 0, rows), lines: make([]int64, 0, rows), deleted: make([]bool, 0, rows), failed: make([]bool, 0, rows),
+	}
+	next.arena.Grow(text)
+	return next
 }
 
 // columns leaves out step, whose first value and so default is 'row'.

@@ -8,12 +8,9 @@ import (
 	"github.com/waybill/waybill/internal/store/lake/laketest"
 )
 
-// The engine itself refuses any query that reads half of the dataset.
-func TestSmallChangeReadsLittle(t *testing.T) {
-	t.Parallel()
-	const count = 20_000
-	o := fresh(t)
-	n := start(t, o)
+// firstLoad extracts so many records, marks them and records them as delivered.
+func (n node) firstLoad(count int) []laketest.Item {
+	n.Helper()
 	rows, items := numbered(count, "v")
 	n.Extract("d", true, rows...)
 	updates := make([]lake.Update, count)
@@ -21,18 +18,31 @@ func TestSmallChangeReadsLittle(t *testing.T) {
 		updates[i] = lake.Update{ID: items[i].ID, Entry: lake.Entry{State: lake.Owed}}
 	}
 	ledger := n.Ledger("s")
-	n.Must(ledger.Mark(t.Context(), updates))
+	n.Must(ledger.Mark(n.Context(), updates))
 	for i := range updates {
 		updates[i].Entry.State = lake.Delivered
 	}
-	n.Must(ledger.Record(t.Context(), updates))
-	n.tidy()
-	view := n.View("d", "s")
-	n.Expect("unsettled", n.Unsettled(view))
-	n.Must(view.Close())
+	n.Must(ledger.Record(n.Context(), updates))
+	n.Must(ledger.Close())
+	return items
+}
+
+// The engine itself refuses any query that reads half of the dataset, from the
+// moment that the first load has ended.
+func TestSmallChangeReadsLittle(t *testing.T) {
+	t.Parallel()
+	const count = 20_000
+	o := fresh(t)
+	n := start(t, o)
+	items := n.firstLoad(count)
 
 	o.ClickHouse += fmt.Sprintf("?max_rows_to_read=%d", count/2)
 	limited := start(t, o)
+	view := limited.View("d", "s")
+	limited.Expect("unsettled after the first load", limited.Unsettled(view))
+	n.Must(view.Close())
+	limited.tidy()
+
 	changed := laketest.Item{ID: items[count/2].ID, Data: "changed", Entry: lake.Entry{State: lake.Owed}}
 	laketest.Equal(n.Driver, "diff", limited.Extract("d", false, laketest.Row(changed.ID, changed.Data)), lake.Diff{Updated: 1})
 	limited.Record("s", map[string]lake.Entry{changed.ID: changed.Entry})
@@ -46,4 +56,6 @@ func TestSmallChangeReadsLittle(t *testing.T) {
 	}
 	n.Must(view.Close())
 	limited.tidy()
+	laketest.Equal(n.Driver, "records after Tidy", n.stored("lake_records"), count)
+	laketest.Equal(n.Driver, "entries after Tidy", n.stored("lake_entries"), count)
 }

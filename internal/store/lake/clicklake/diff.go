@@ -66,7 +66,12 @@ func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	s.batch, s.sent, s.scratched = batch{}, batch{}, true
+	s.scratched = true
+	if s.dataset.Seq == 0 && !s.failed {
+		if err := s.judgeFirst(ctx); err != nil || s.allNew {
+			return err
+		}
+	}
 	stored := s.records.published()
 	if !options.DeleteMissing && s.appended <= uint64(s.limits.fewIDs) {
 		stored += " AND id IN (SELECT id FROM " + s.scratch("row") + ")"
@@ -93,6 +98,20 @@ func (s *stage) judge(ctx context.Context, options lake.DiffOptions) error {
 		return err
 	}
 	return miscount("clashes", reported, clashes)
+}
+
+// judgeFirst sees whether the rows for an empty dataset all differ in their IDs.
+// They then need no verdicts. Two IDs with one hash only cost the short cut.
+func (s *stage) judgeFirst(ctx context.Context) error {
+	var ids, rows uint64
+	err := s.engine.query(ctx, `SELECT count(), sum(n) FROM (SELECT count() AS n FROM `+s.scratch("row")+` GROUP BY cityHash64(id))`,
+		func(result driver.Rows) error { return result.Scan(&ids, &rows) })
+	if err != nil || ids != s.appended || rows != s.appended {
+		return err
+	}
+	s.allNew, s.changes = true, int64(s.appended)
+	s.diff = lake.Diff{Inserted: s.live, Unchanged: s.changes - s.live}
+	return s.check(ctx)
 }
 
 // count adds up the verdicts, which must account for every appended row: one

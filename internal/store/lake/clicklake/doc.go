@@ -10,6 +10,7 @@
 //	            lake_entries  every version of a ledger's entry, likewise
 //	            lake_scratch  a stage's or view's working rows, a partition for each pin
 //	PostgreSQL  lake_owners   each owner's state, fence, head and void ticks
+//	            lake_marks    the journal: the marks that wait for their outcomes
 //	            lake_pins     the heads that open stages and views read at
 //	            lake_format   the format, and an identity that ties the two databases together
 //
@@ -34,10 +35,18 @@
 // to a publish is lost, the call fails though its write may count, whole; the
 // next write claims a new tick and is right either way.
 //
+// # Marks
+//
+// Nearly every mark is replaced within a second, so marks stay out of ClickHouse.
+// One fenced statement puts those of a call in the journal, as a window, and the
+// publish that replaces a window's last mark deletes it. A mark stands unless its
+// ID has a later row or mark, and a view shows those that stand in place of the
+// rows. The next writer turns them into rows, and empties the journal.
+//
 // # Reading
 //
 // Results come a page at a time, bounded in rows and in bytes.
-// No query is open while candidates are yielded, so a load may take hours. A
+// No query waits while candidates are yielded, so a load may take hours. A
 // small diff reads stored records by their primary key, and min-max indexes
 // find the rows written since a Seq or a tick.
 //
@@ -52,7 +61,8 @@
 // versions. Tidy inserts a cancelling row (CollapsingMergeTree) for each row
 // that is void, or was replaced at or before the oldest pin, and merges then
 // drop both. Readers ignore cancelling rows, and could not see the cancelled
-// ones, so it makes no difference to them when that happens.
+// ones, so it makes no difference to them when that happens. A first load
+// replaces nothing, and Tidy passes over its rows unread.
 //
 // A process renews its pins while it lives. Tidy deletes those an hour stale
 // before it removes anything that they held, and every page and commit checks

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	drivercolumn "github.com/ClickHouse/clickhouse-go/v2/lib/column"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/internal/outbound/clickurl"
@@ -95,6 +96,15 @@ func (e *engine) count(ctx context.Context, query string) (int64, error) {
 	return count, miscount("counts", answered, 1)
 }
 
+// insertsAtOnce is how many inserts one stage makes at a time. The engine gives
+// each a single thread, and replicas make them take turns.
+func (e *engine) insertsAtOnce() int {
+	if e.replicated {
+		return 1
+	}
+	return 2
+}
+
 // column is part of an insert. Its values are a slice that the driver takes.
 type column struct {
 	name, kind string
@@ -116,12 +126,31 @@ func (e *engine) insert(ctx context.Context, table string, columns ...column) er
 		}
 		defer batch.Close()
 		for i, c := range columns {
+			if texts, ok := c.values.([]string); ok && c.kind == "String" {
+				if err := reserve(batch.Columns()[i], texts); err != nil {
+					return err
+				}
+			}
 			if err := batch.Column(i).Append(c.values); err != nil {
 				return err
 			}
 		}
 		return batch.Send()
 	})
+}
+
+// blank is never written, and so takes no memory.
+var blank [16 << 20]byte
+
+// reserve makes room in one of the driver's columns, which would otherwise
+// allocate five times its size as it grows.
+func reserve(c drivercolumn.Interface, texts []string) error {
+	size := 0
+	for _, text := range texts {
+		size += len(text)
+	}
+	defer c.Reset()
+	return c.AppendRow(blank[:min(size, len(blank))])
 }
 
 // inTurn repeats a call while a replica refuses it because another insert has

@@ -38,6 +38,11 @@ func (l *Lake) Scrub(ctx context.Context, datasets, streams []string) error {
 			return err
 		}
 	}
+	for _, stream := range streams {
+		if err := l.scrubJournal(ctx, stream); err != nil {
+			return err
+		}
+	}
 	if _, err := l.removeDropped(ctx, "true"); err != nil {
 		return err
 	}
@@ -94,7 +99,9 @@ func (l *Lake) removeDropped(ctx context.Context, condition string) (ids []uint6
 	for _, o := range owners {
 		ids, inTable[o.Kind.table()] = append(ids, o.ID), append(inTable[o.Kind.table()], o.ID, receiptsOf(o.ID))
 	}
-	if _, err := l.pg.ExecContext(ctx, `DELETE FROM lake_pins WHERE dataset = ANY($1) OR stream = ANY($1)`, ids); err != nil {
+	_, err = l.pg.ExecContext(ctx, `WITH marks AS (DELETE FROM lake_marks WHERE owner = ANY($1))
+		DELETE FROM lake_pins WHERE dataset = ANY($1) OR stream = ANY($1)`, ids)
+	if err != nil {
 		return nil, inPostgres(err)
 	}
 	for table, numbers := range inTable {

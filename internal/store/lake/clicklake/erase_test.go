@@ -2,6 +2,8 @@ package clicklake
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/waybill/waybill/internal/store/lake"
@@ -19,7 +21,7 @@ func TestScrubLeavesNothingInAnyTable(t *testing.T) {
 		for _, table := range clickhouseTables {
 			rows += searcher.number(fmt.Sprintf(`SELECT count() FROM %s WHERE position(concat(*), %s) > 0`, table.name, quote(text)))
 		}
-		return rows > 0
+		return rows > 0 || slices.ContainsFunc(searcher.journaled(), func(u lake.Update) bool { return strings.Contains(u.ID+u.Entry.Message, text) })
 	})
 }
 

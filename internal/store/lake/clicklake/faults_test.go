@@ -81,14 +81,16 @@ func TestDeadWritersRowsAreRemoved(t *testing.T) {
 func TestLostStagedRowsAreNotTakenForDeletes(t *testing.T) {
 	t.Parallel()
 	n := start(t, fresh(t))
-	n.Extract("d", true, laketest.Row("a", "1"))
-	stage := n.Stage("d", laketest.Row("a", "1"))
-	n.Must(stage.(interface{ flush(context.Context) error }).flush(t.Context()))
-	n.inClickHouse(`TRUNCATE TABLE lake_scratch`)
-	if _, err := stage.Diff(t.Context(), lake.DiffOptions{DeleteMissing: true}); err == nil || stage.Commit(t.Context(), lake.Reading{}) == nil {
-		t.Error("a stage that lost its rows went on")
+	for _, dataset := range []string{"an empty dataset", "one with a record"} {
+		stage := n.Stage("d", laketest.Row("a", "1"))
+		n.Must(stage.(interface{ flush(context.Context) error }).flush(t.Context()))
+		n.inClickHouse(`TRUNCATE TABLE lake_scratch`)
+		if _, err := stage.Diff(t.Context(), lake.DiffOptions{DeleteMissing: true}); err == nil || stage.Commit(t.Context(), lake.Reading{}) == nil {
+			t.Errorf("a stage of %s lost its rows and went on", dataset)
+		}
+		n.Must(stage.Close())
+		n.Extract("d", true, laketest.Row("a", "1"))
 	}
-	n.Must(stage.Close())
 }
 
 // Each round cuts PostgreSQL's answers a little later, so that some round
@@ -138,7 +140,7 @@ func TestClickHouseGoesAndReturns(t *testing.T) {
 	update := []lake.Update{{ID: want[0].ID, Entry: lake.Entry{State: lake.Owed}}}
 
 	link.Cut()
-	if ledger.Mark(ctx, update) == nil || stage.Commit(ctx, lake.Reading{}) == nil {
+	if ledger.Record(ctx, update) == nil || stage.Commit(ctx, lake.Reading{}) == nil {
 		t.Fatal("a write succeeded with no ClickHouse")
 	}
 	n.Must(stage.Close())
@@ -153,7 +155,7 @@ func TestClickHouseGoesAndReturns(t *testing.T) {
 	link.Mend()
 	n.Expect("the same view", n.Records(view, lake.Span{}), want...)
 	n.Must(view.Close())
-	n.Must(ledger.Mark(ctx, update))
+	n.Must(ledger.Record(ctx, update))
 	laketest.Equal(n.Driver, "the next extract", n.Extract("d", true, rows...), lake.Diff{Unchanged: 1000})
 	want[0].Entry = update[0].Entry
 	n.Expect("a new view", n.All("d", "s"), want...)

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
@@ -27,6 +29,8 @@ type Lake struct {
 	pg     *sql.DB
 	pins   *pins
 	limits limits
+	// ahead has a token for each page that is read before it is needed.
+	ahead *semaphore.Weighted
 }
 
 // limits bound memory, here and in the engine.
@@ -36,7 +40,8 @@ type limits struct {
 	pageRows   int
 	listBytes  int // of the IDs that one query names
 	fewIDs     int // that are found by key; for more, a scan is cheaper
-	setRows    int // of changes that one insert of a commit stores
+	shareRows  int // of changes that one insert of a commit stores, roughly
+	shareBytes int // of the same
 }
 
 // Open connects to the lake, and creates its tables if they are absent.
@@ -50,8 +55,11 @@ func Open(ctx context.Context, o Options) (*Lake, error) {
 		return nil, fmt.Errorf("open the lake: %w", err)
 	}
 	return &Lake{
-		engine: engine, pg: o.Postgres, pins: keepPins(o.Postgres),
-		limits: limits{batchBytes: 8 << 20, pageBytes: 8 << 20, pageRows: 50_000, listBytes: 256 << 10, fewIDs: 100_000, setRows: 2_000_000},
+		engine: engine, pg: o.Postgres, pins: keepPins(o.Postgres), ahead: semaphore.NewWeighted(pagesAhead),
+		limits: limits{
+			batchBytes: 8 << 20, pageBytes: 8 << 20, pageRows: 50_000, listBytes: 256 << 10, fewIDs: 100_000,
+			shareRows: 2_000_000, shareBytes: 96 << 20,
+		},
 	}, nil
 }
 
@@ -98,7 +106,7 @@ func (l *Lake) Stream(ctx context.Context, name string) (lake.Stream, error) {
 // Clear empties the lake. No other process may be using it.
 func (l *Lake) Clear(ctx context.Context) error {
 	// Numbers are never given twice, so rows that a failure leaves are nobody's.
-	if _, err := l.pg.ExecContext(ctx, `TRUNCATE lake_pins, lake_owners`); err != nil {
+	if _, err := l.pg.ExecContext(ctx, `TRUNCATE lake_pins, lake_marks, lake_owners`); err != nil {
 		return inPostgres(err)
 	}
 	for _, table := range clickhouseTables {

@@ -35,6 +35,7 @@ type owner struct {
 	Head    uint64   `json:"head"`
 	Void    []uint64 `json:"void"`
 	Settled uint64   `json:"settled"`
+	Owing   uint64   `json:"owing"`
 	Tidied  uint64   `json:"tidied"`
 	// Receipts counts those that were published.
 	Receipts uint64 `json:"receipts"`
@@ -113,8 +114,14 @@ func (w writer) claim(ctx context.Context) (tick uint64, err error) {
 
 // write is what one publish makes count.
 type write struct {
-	tick           uint64
-	rows, receipts int64
+	tick     uint64
+	receipts int64
+	// replaced is at least the number of rows that this write leaves for Tidy.
+	replaced int64
+	// unsettled is true if one of its rows is.
+	unsettled bool
+	// spent are the windows that leave the journal.
+	spent []uint64
 	// state replaces the owner's, unless it is empty.
 	state string
 	// last raises the fence, against every writer that shares it.
@@ -130,12 +137,16 @@ func (w writer) publish(ctx context.Context, write write) error {
 			SELECT $7::bigint = 0 OR EXISTS (SELECT FROM lake_pins WHERE id = $7) AS held
 		), published AS (
 			UPDATE lake_owners o SET `+voidClaims("$3::bigint")+`, written = written + $4, filled = CASE WHEN $4 > 0 THEN $3 ELSE filled END,
-				state = coalesce(nullif($5, ''), state),
+				tidied = CASE WHEN $4 = 0 AND tidied >= filled THEN $3 ELSE tidied END,
+				owing = CASE WHEN $10 THEN $3 ELSE owing END, state = coalesce(nullif($5, ''), state),
 				receipts = receipts + $8, recount = recount AND NOT $9, writes = writes + 1, fence = fence + $6::boolean::int
 			WHERE id = $1 AND fence = $2 AND head < $3 AND (SELECT held FROM pin)
 			RETURNING id
+		), spent AS (
+			DELETE FROM lake_marks WHERE owner = (SELECT id FROM published) AND number = ANY($11)
 		) SELECT EXISTS (SELECT FROM published), held FROM pin`,
-		w.owner, w.fence, write.tick, write.rows, write.state, write.last, write.pin, write.receipts, write.recounted).Scan(&done, &pinned)
+		w.owner, w.fence, write.tick, write.replaced, write.state, write.last, write.pin, write.receipts, write.recounted,
+		write.unsettled, write.spent).Scan(&done, &pinned)
 	switch {
 	case err != nil:
 		return inPostgres(err)

@@ -1,8 +1,10 @@
 package clicklake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -35,15 +37,17 @@ type pager struct {
 	limit int
 	// small is true if the last page's rows were.
 	small bool
-	rows  []pageRow
+	// marks take the place of stored entries.
+	marks marks
 	// yielded counts candidates, and live those among them that are live.
 	yielded, live int64
 }
 
-func (s *snapshot) pager() *pager {
-	return &pager{snapshot: s, limit: min(2048, s.limits.pageRows), fetch: func(condition string) string {
+// pager reads records among those that changed after a Seq, which spares it the older parts.
+func (s *snapshot) pager(since uint64, marks marks) *pager {
+	return &pager{snapshot: s, marks: marks, limit: min(2048, s.limits.pageRows), fetch: func(condition string) string {
 		// Unlike a read in order, this holds no piece of every part at once.
-		return fmt.Sprintf(`SELECT id, argMax(data, tick) FROM lake_records WHERE %s AND %s GROUP BY id`, s.records.published(), condition)
+		return fmt.Sprintf(`SELECT id, argMax(data, tick) FROM lake_records WHERE %s AND seq > %d AND %s GROUP BY id`, s.records.published(), since, condition)
 	}}
 }
 
@@ -55,28 +59,32 @@ func (p *pager) columns() string {
 	return fmt.Sprintf("if(length(data) <= %d, data, '') AS body, length(data) + 1 AS stored", 2*p.limits.pageBytes/p.limit)
 }
 
-// read replaces the rows with a query's result, which has at most p.limit rows.
-// It reports whether the page was filled, so that more may follow.
-func (p *pager) read(ctx context.Context, query string) (full bool, err error) {
-	p.rows = p.rows[:0]
+// read returns a query's result, which has at most p.limit rows, and reports
+// whether it has that many, so that more may follow.
+func (p *pager) read(ctx context.Context, query string) (page []pageRow, full bool, err error) {
+	if p.small {
+		page = make([]pageRow, 0, p.limit)
+	}
 	size := 0
 	var row pageRow
 	targets := []any{&row.turn, &row.tick, &row.id, &row.data, &row.stored, &row.entry, &row.deleted}
-	err = p.engine.query(ctx, `SELECT toInt64(turn), toUInt64(tick), id, body, toUInt64(stored), entry, toBool(deleted) FROM (`+query+`) ORDER BY turn, id`,
+	err = p.engine.query(ctx, `SELECT toInt64(turn), toUInt64(tick), id, body, toUInt64(stored), entry, toBool(deleted) FROM (`+query+`)`,
 		func(rows driver.Rows) error {
 			if err := rows.Scan(targets...); err != nil {
 				return err
 			}
-			p.rows, size = append(p.rows, row), size+len(row.id)+int(row.stored)+len(row.entry)
+			page, size = append(page, row), size+len(row.id)+int(row.stored)+len(row.entry)
 			return nil
 		})
 	if err != nil {
-		return false, err
+		return nil, false, err
 	}
+	// They mostly come in order, and the engine would copy them all to make sure.
+	slices.SortFunc(page, func(a, b pageRow) int { return cmp.Or(cmp.Compare(a.turn, b.turn), strings.Compare(a.id, b.id)) })
 	const smallBytes = 2 << 10
-	full, p.small = len(p.rows) == p.limit, size <= smallBytes*len(p.rows)
-	p.limit = min(p.limits.pageRows, 1+len(p.rows)*p.limits.pageBytes/max(size, 1))
-	return full, p.check(ctx)
+	full, p.small = len(page) == p.limit, size <= smallBytes*len(page)
+	p.limit = min(p.limits.pageRows, 1+len(page)*p.limits.pageBytes/max(size, 1))
+	return page, full, p.check(ctx)
 }
 
 // complete fetches the data of the first rows that came without theirs.
@@ -107,28 +115,29 @@ func (p *pager) complete(ctx context.Context, rows []pageRow) error {
 	return miscount("records with data", int64(len(list)-len(lacking)), int64(len(list)))
 }
 
-func (p *pager) last() pageRow { return p.rows[len(p.rows)-1] }
-
-func (p *pager) yield(ctx context.Context, yield func(*lake.Candidate) error) error {
+func (p *pager) yield(ctx context.Context, page []pageRow, yield func(*lake.Candidate) error) error {
 	var c lake.Candidate
 	var id, data, entry []byte
-	for i := range p.rows {
+	for i := range page {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		row := &p.rows[i]
+		row := &page[i]
 		if row.cut() {
-			if err := p.complete(ctx, p.rows[i:]); err != nil {
+			if err := p.complete(ctx, page[i:]); err != nil {
 				return err
 			}
 		}
 		id, data, entry = append(id[:0], row.id...), append(data[:0], row.data...), append(entry[:0], row.entry...)
 		row.data = "" // or the page would end up holding all that was fetched
 		c = lake.Candidate{Record: lake.Record{ID: id, Data: data, Deleted: row.deleted, Erased: row.stored == 1}}
-		if len(entry) > 0 {
+		if mark, ok := p.marks[row.id]; ok {
+			c.Entry = mark.entry
+		} else if len(entry) > 0 {
 			if err := lake.DecodeEntry(entry, &c.Entry); err != nil {
 				return err
 			}
+			c.Entry.Filing.Slot = filed
 		}
 		p.yielded++
 		if len(data) > 0 && !row.deleted {
@@ -139,20 +148,6 @@ func (p *pager) yield(ctx context.Context, yield func(*lake.Candidate) error) er
 		}
 	}
 	return nil
-}
-
-// walk yields a result in order of ID. A query gives up to p.limit rows whose
-// IDs meet a condition.
-func (p *pager) walk(ctx context.Context, after string, query func(condition string) string, yield func(*lake.Candidate) error) error {
-	for ; ; after = p.last().id {
-		full, err := p.read(ctx, query("id > "+quote(after)))
-		if err != nil {
-			return err
-		}
-		if err := p.yield(ctx, yield); err != nil || !full {
-			return err
-		}
-	}
 }
 
 // checkYielded compares what was yielded with the number of a query's rows.

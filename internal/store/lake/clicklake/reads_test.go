@@ -65,15 +65,21 @@ func TestTheUpgradeTrustsNoCountOrPosition(t *testing.T) {
 	n := start(t, fresh(t))
 	n.Extract("d", true, laketest.Row("a", "1"))
 	state := lake.Stream{Dataset: "d", Position: 1, Shape: `{"a":1,"position":2}`}
+	owed := laketest.Item{ID: "a", Data: "1", Entry: lake.Entry{State: lake.Owed}}
+	n.Record("s", map[string]lake.Entry{owed.ID: owed.Entry})
 	n.Must(n.Ledger("s").Advance(t.Context(), state))
 	n.inPostgres(`UPDATE lake_owners SET state = replace(state, '"live":1', '"live":5')`)
-	n.inPostgres(`ALTER TABLE lake_owners DROP receipts, DROP dropped_at, DROP recount`)
+	n.inPostgres(`ALTER TABLE lake_owners DROP receipts, DROP dropped_at, DROP recount, DROP owing`)
+	n.inPostgres(`DROP TABLE lake_marks`)
 	n.inPostgres(`UPDATE lake_format SET format = 1`)
 	n.Reopen()
-	state.Position, state.Writes = 0, 1
+	state.Position, state.Writes = 0, 2
 	laketest.Equal(n.Driver, "stream", n.Stream("s"), state)
 	n.Extract("d", false)
 	laketest.Equal(n.Driver, "live", n.Dataset("d").Live, 1)
+	view := n.View("d", "s")
+	n.Expect("unsettled", n.Unsettled(view), owed)
+	n.Must(view.Close())
 }
 
 // A detached part is what a replica that lags looks like. It is not the latest one.

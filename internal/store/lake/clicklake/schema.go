@@ -35,8 +35,8 @@ const postgresSchema = `DO $$ BEGIN
 		head       bigint NOT NULL DEFAULT 0,
 		void       bigint[] NOT NULL DEFAULT '{}',
 		settled    bigint NOT NULL DEFAULT 0, -- no unsettled entry has this tick or a lower one
-		filled     bigint NOT NULL DEFAULT 0, -- the last tick that published rows
-		written    bigint NOT NULL DEFAULT 0, -- rows published since the last clean-up
+		filled     bigint NOT NULL DEFAULT 0, -- the last tick that replaced rows
+		written    bigint NOT NULL DEFAULT 0, -- rows replaced since the last clean-up
 		tidied     bigint NOT NULL DEFAULT 0, -- the tick that it went up to
 		tidied_at  timestamptz NOT NULL DEFAULT '-infinity',
 		UNIQUE (kind, name)
@@ -60,9 +60,19 @@ const upgrade = `DO $$ BEGIN
 			ADD receipts bigint NOT NULL DEFAULT 0, -- how many have been published
 			ADD dropped_at timestamptz,
 			ADD recount boolean NOT NULL DEFAULT false, -- records may have been lost
-			ALTER name DROP NOT NULL;
+			ADD owing bigint NOT NULL DEFAULT 0, -- no row of an unsettled entry has a higher tick
+			ALTER name DROP NOT NULL,
+			ALTER tidied_at SET DEFAULT now();
+		CREATE TABLE lake_marks (
+			owner   bigint,
+			number  bigint,
+			tick    bigint NOT NULL,
+			entries bytea NOT NULL,
+			PRIMARY KEY (owner, number)
+		);
+		ALTER TABLE lake_marks ALTER entries SET STORAGE EXTERNAL; -- they come compressed
 		UPDATE lake_owners SET recount = true WHERE kind = 'dataset';
-		UPDATE lake_owners SET settled = 0, state = regexp_replace(state, ',"position":[0-9]+', '') WHERE kind = 'stream';
+		UPDATE lake_owners SET settled = 0, owing = head, state = regexp_replace(state, ',"position":[0-9]+', '') WHERE kind = 'stream';
 		UPDATE lake_format SET format = 2;
 	END IF;
 END $$`
@@ -81,13 +91,24 @@ const (
 		SETTINGS index_granularity = 1024, min_age_to_force_merge_seconds = 86400, ` + durable
 )
 
-var clickhouseTables = []struct{ name, columns, engine string }{
+type setting struct{ name, value string }
+
+// No plan of the lake's depends on statistics, which every merge would work out.
+var noStatistics = setting{"auto_statistics_types", "''"}
+
+var fewMerges = setting{"merge_selector_base", "10"}
+
+// A table's thrift are settings that only spare the server work, and that older ones lack.
+var clickhouseTables = []struct {
+	name, columns, engine string
+	thrift                []setting
+}{
 	{"lake_records", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
 		seq UInt64, hash UInt128, deleted Bool, data String,
-		INDEX by_tick tick TYPE minmax, INDEX by_seq seq TYPE minmax`, versioned},
+		INDEX by_tick tick TYPE minmax, INDEX by_seq seq TYPE minmax`, versioned, []setting{noStatistics}},
 	{"lake_entries", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
 		unsettled Bool, failed_at Int64, entry String,
-		INDEX by_tick tick TYPE minmax, INDEX by_unsettled unsettled TYPE minmax`, versioned},
+		INDEX by_tick tick TYPE minmax, INDEX by_unsettled unsettled TYPE minmax`, versioned, []setting{noStatistics, fewMerges}},
 	// A row is one that was appended to a stage, the verdict on an ID, or an
 	// unsettled entry (as data) queued for a view, whose turn is its FailedAt.
 	{
@@ -95,6 +116,8 @@ var clickhouseTables = []struct{ name, columns, engine string }{
 		ordinal UInt64, hash FixedString(16), deleted Bool, failed Bool, rank FixedString(16), line Int64, data String,
 		verdict Enum8('failed' = 1, 'clash', 'same', 'restated', 'inserted', 'updated', 'deleted', 'missing'), copies UInt64`,
 		`MergeTree PARTITION BY pin ORDER BY (step, turn, id) SETTINGS index_granularity = 1024, ` + durable,
+		// Most of its rows are dropped before a merge could pay.
+		[]setting{noStatistics, {"min_parts_to_merge_at_once", "64"}},
 	},
 }
 
@@ -130,6 +153,15 @@ func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
 	for _, table := range clickhouseTables {
 		if e.replicated {
 			table.engine = "Replicated" + table.engine
+		}
+		for _, s := range table.thrift {
+			known, err := e.count(ctx, `SELECT 1 FROM system.merge_tree_settings WHERE name = `+quote(s.name))
+			if err != nil {
+				return err
+			}
+			if known > 0 {
+				table.engine += ", " + s.name + " = " + s.value
+			}
 		}
 		err := e.exec(ctx, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s COMMENT %s`,
 			table.name, table.columns, table.engine, quote(identity)))

@@ -14,7 +14,7 @@ var tunable = clickhouse.Settings{
 	"max_query_size":                     16 << 20,
 	"max_bytes_before_external_group_by": 1 << 30,
 	"max_bytes_before_external_sort":     1 << 30,
-	"min_insert_block_size_bytes":        32 << 20,
+	"min_insert_block_size_bytes":        128 << 20,
 	// Statements name record IDs, which the server's log would keep past an erasure.
 	"log_queries": 0,
 }

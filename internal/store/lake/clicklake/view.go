@@ -1,6 +1,7 @@
 package clicklake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,17 @@ type view struct {
 	*snapshot
 	dataset lake.Dataset
 	stream  lake.Stream
+	marks   marks
 	queued  bool // lake_scratch has the unsettled entries
 }
 
 // View implements lake.Lake.
 func (l *Lake) View(ctx context.Context, dataset, stream string) (lake.View, error) {
+	// The journal is read first: a window that leaves it meanwhile is in the snapshot.
+	windows, err := l.journal(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
 	s, err := l.snapshot(ctx, dataset, stream)
 	if err != nil {
 		return nil, err
@@ -25,6 +32,9 @@ func (l *Lake) View(ctx context.Context, dataset, stream string) (lake.View, err
 	v := &view{snapshot: s}
 	if v.dataset, err = s.records.dataset(); err == nil {
 		v.stream, err = s.entries.stream()
+	}
+	if err == nil {
+		v.marks, err = l.standing(ctx, &v.entries, windows)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -43,12 +53,13 @@ func (v *view) joinRecords(p *pager) string {
 	return `LEFT JOIN (` + v.records.latest("lake_records", p.columns()+", deleted", "id IN (SELECT id FROM page)") + `) AS r USING id`
 }
 
-// joinEntries adds entry to the rows of "page".
-func (v *view) joinEntries() string {
+// withEntries selects columns of a table, and the entry of each of its IDs, which ids has too.
+func (v *view) withEntries(columns, table, ids string) string {
 	if v.entries.Head == 0 {
-		return `CROSS JOIN (SELECT '' AS entry) AS e`
+		return fmt.Sprintf(`SELECT %s, '' AS entry FROM %s`, columns, table)
 	}
-	return `LEFT JOIN (` + v.entries.latest("lake_entries", "entry", "id IN (SELECT id FROM page)") + `) AS e USING id`
+	return fmt.Sprintf(`SELECT %s, entry FROM %s AS found LEFT JOIN (%s) AS e USING id`,
+		columns, table, v.entries.latest("lake_entries", "entry", "id IN (SELECT id FROM "+ids+")"))
 }
 
 func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Candidate) error) error {
@@ -64,11 +75,15 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 		return fmt.Sprintf(`SELECT * FROM (%s) WHERE forgettable ORDER BY id`, v.records.latest("lake_records",
 			fmt.Sprintf("%s, deleted AND length(data) > 0 AND seq <= %d AS forgettable", columns, span.DeletedBy), condition))
 	}
-	p := v.pager()
-	err := p.walk(ctx, span.After, func(condition string) string {
-		return fmt.Sprintf(`WITH page AS (%s LIMIT %d) SELECT 0 AS turn, 0 AS tick, id, body, stored, deleted, entry FROM page %s`,
-			inSpan(p.columns()+", deleted", condition), p.limit, v.joinEntries())
-	}, yield)
+	p := v.pager(span.Since, v.marks)
+	w := walk{pager: p, query: func(condition string) string {
+		page := func(columns string) string { return fmt.Sprintf("(%s LIMIT %d)", inSpan(columns, condition), p.limit) }
+		return v.withEntries("0 AS turn, 0 AS tick, id, body, stored, deleted", page(p.columns()+", deleted"), page("deleted"))
+	}}
+	if span.DeletedBy == 0 {
+		w.versions = fmt.Sprintf("lake_records WHERE %s AND seq > %d", v.records.published(), span.Since)
+	}
+	err := w.run(ctx, span.After, yield)
 	if err != nil {
 		return err
 	}
@@ -77,87 +92,37 @@ func (v *view) Records(ctx context.Context, span lake.Span, yield func(*lake.Can
 		return errors.Join(fmt.Errorf("the lake's ClickHouse gave %d live records where there are %d; "+
 			"unless a row policy hides them, run an extract, which will read the source in full", p.live, v.dataset.Live), inPostgres(err))
 	}
-	return p.checkYielded(ctx, "records", inSpan("deleted", "id > "+quote(span.After)))
+	after := "id > " + quote(span.After)
+	if w.versions != "" && p.yielded > int64(v.limits.pageRows) {
+		// Versions are counted much faster than records, and are often as many.
+		if versions, err := v.engine.count(ctx, `SELECT 1 FROM `+w.versions+` AND `+after); err != nil || versions == p.yielded {
+			return cmp.Or(err, v.check(ctx))
+		}
+	}
+	return p.checkYielded(ctx, "records", inSpan("deleted", after))
 }
 
+// Lookup keeps to the order of the IDs, whatever it is.
 func (v *view) Lookup(ctx context.Context, ids []string, yield func(*lake.Candidate) error) error {
-	for p := v.pager(); len(ids) > 0; ids = ids[len(p.rows):] {
+	for p := v.pager(0, v.marks); len(ids) > 0; {
 		var list []string
 		for size := 0; len(list) < min(len(ids), p.limit) && size < v.limits.listBytes; {
 			id := ids[len(list)]
 			list, size = append(list, quote(id)), size+len(id)
 		}
-		_, err := p.read(ctx, fmt.Sprintf(`WITH page AS (SELECT arrayJoin([%s]) AS id)
-			SELECT 0 AS turn, 0 AS tick, id, body, stored, deleted, entry FROM (SELECT id, body, stored, deleted FROM page %s) AS found %s`,
-			strings.Join(list, ","), v.joinRecords(p), v.joinEntries()))
+		ids = ids[len(list):]
+		page, _, err := p.read(ctx, fmt.Sprintf(`WITH page AS (SELECT id, turn FROM (SELECT [%s] AS ids) ARRAY JOIN ids AS id, arrayEnumerate(ids) AS turn) %s`,
+			strings.Join(list, ","), v.withEntries("turn, 0 AS tick, id, body, stored, deleted",
+				"(SELECT turn, id, body, stored, deleted FROM page "+v.joinRecords(p)+")", "page")))
 		if err != nil {
 			return err
 		}
-		if err := miscount("rows of a lookup", int64(len(p.rows)), int64(len(list))); err != nil {
+		if err := miscount("rows of a lookup", int64(len(page)), int64(len(list))); err != nil {
 			return err
 		}
-		if err := p.yield(ctx, yield); err != nil {
+		if err := p.yield(ctx, page, yield); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// Unsettled reads only the entries written since the oldest that was unsettled
-// last time. If they fill a page, it sorts them once into lake_scratch, so
-// that later pages need not find them again.
-func (v *view) Unsettled(ctx context.Context, yield func(*lake.Candidate) error) error {
-	if v.entries.Settled >= v.entries.Head {
-		return nil
-	}
-	recent := fmt.Sprintf("tick > %d", v.entries.Settled)
-	everUnsettled := v.among(fmt.Sprintf("SELECT id FROM lake_entries WHERE %s AND %s AND unsettled = true", v.entries.published(), recent))
-	unsettled := fmt.Sprintf(`SELECT failed_at AS turn, id, tick, entry FROM (%s) WHERE unsettled`,
-		v.entries.latest("lake_entries", "tick, unsettled, failed_at, entry", recent+" AND "+everUnsettled))
-
-	settled := v.entries.Head
-	for p, source := v.pager(), unsettled; ; {
-		full, err := p.read(ctx, fmt.Sprintf(`WITH page AS (%s ORDER BY turn, id LIMIT %d)
-			SELECT turn, tick, id, body, stored, deleted, entry FROM page %s`, source, p.limit, v.joinRecords(p)))
-		if err != nil {
-			return err
-		}
-		if err := p.yield(ctx, yield); err != nil {
-			return err
-		}
-		for _, row := range p.rows {
-			settled = min(settled, row.tick-1)
-		}
-		if !full {
-			if err := p.checkYielded(ctx, "unsettled entries", unsettled); err != nil {
-				return err
-			}
-			return v.noteSettled(ctx, settled)
-		}
-		if err := v.queue(ctx, unsettled); err != nil {
-			return err
-		}
-		// An insert that failed may have left rows, which the next one repeats.
-		source = fmt.Sprintf(`SELECT DISTINCT turn, id, ordinal AS tick, data AS entry FROM %[1]s AND (turn > %[2]d OR turn = %[2]d AND id > %[3]s)`,
-			v.scratch("queue"), p.last().turn, quote(p.last().id))
-	}
-}
-
-func (v *view) queue(ctx context.Context, unsettled string) error {
-	if v.queued {
-		return nil
-	}
-	v.scratched = true
-	err := v.engine.exec(ctx, fmt.Sprintf(`INSERT INTO lake_scratch (pin, step, turn, id, ordinal, data) SELECT %d, 'queue', * FROM (%s)`, v.pin, unsettled))
-	v.queued = err == nil
-	return err
-}
-
-// noteSettled needs no fence: what it says holds for every later head.
-func (v *view) noteSettled(ctx context.Context, tick uint64) error {
-	if tick <= v.entries.Settled {
-		return nil
-	}
-	_, err := v.pg.ExecContext(ctx, `UPDATE lake_owners SET settled = $2 WHERE id = $1 AND settled < $2`, v.entries.ID, tick)
-	return inPostgres(err)
 }

@@ -1,0 +1,176 @@
+package clicklake
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/waybill/waybill/internal/store/lake"
+)
+
+// window is a row of lake_marks: the entries of one call of Mark.
+type window struct {
+	owner, number uint64
+	// tick is the last that its writer had claimed. Rows with a higher one came later.
+	tick   uint64
+	packed []byte
+}
+
+// pack gives each update its ID and its entry, both after their lengths, and
+// compresses the whole as an S2 block.
+func pack(updates []lake.Update) []byte {
+	const usualBytes = 128
+	plain := make([]byte, 0, usualBytes*len(updates))
+	var entry []byte
+	for i := range updates {
+		entry = lake.AppendEntry(entry[:0], &updates[i].Entry)
+		plain = append(binary.AppendUvarint(plain, uint64(len(updates[i].ID))), updates[i].ID...)
+		plain = append(binary.AppendUvarint(plain, uint64(len(entry))), entry...)
+	}
+	return s2.Encode(nil, plain)
+}
+
+func unpack(packed []byte) (updates []lake.Update, err error) {
+	plain, err := s2.Decode(nil, packed)
+	if err != nil {
+		return nil, lake.ErrCorrupt
+	}
+	for len(plain) > 0 {
+		var fields [2][]byte
+		for i := range fields {
+			length, n := binary.Uvarint(plain)
+			if n <= 0 || length > uint64(len(plain)-n) {
+				return nil, lake.ErrCorrupt
+			}
+			fields[i], plain = plain[n:n+int(length)], plain[n+int(length):]
+		}
+		update := lake.Update{ID: string(fields[0])}
+		if err := lake.DecodeEntry(fields[1], &update.Entry); err != nil {
+			return nil, err
+		}
+		updates = append(updates, update)
+	}
+	return updates, nil
+}
+
+// journal reads a stream's windows, the oldest first.
+func (l *Lake) journal(ctx context.Context, stream string) (windows []window, err error) {
+	if stream == "" {
+		return nil, nil
+	}
+	rows, err := l.pg.QueryContext(ctx, `SELECT owner, number, tick, entries FROM lake_marks
+		WHERE owner = (SELECT id FROM lake_owners WHERE kind = 'stream' AND name = $1) ORDER BY number`, []byte(stream))
+	if err != nil {
+		return nil, inPostgres(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var w window
+		if err := rows.Scan(&w.owner, &w.number, &w.tick, &w.packed); err != nil {
+			return nil, inPostgres(err)
+		}
+		windows = append(windows, w)
+	}
+	return windows, inPostgres(rows.Err())
+}
+
+// mark is an entry of the journal, with its window's number and tick.
+type mark struct {
+	entry        lake.Entry
+	number, tick uint64
+}
+
+// marks are found by their IDs.
+type marks map[string]mark
+
+// standing returns the marks that neither a later one nor a row has replaced,
+// as of an owner's head.
+func (l *Lake) standing(ctx context.Context, o *owner, windows []window) (marks, error) {
+	found := marks{}
+	for _, w := range windows {
+		if w.owner != o.ID { // The stream has been dropped since.
+			continue
+		}
+		updates, err := unpack(w.packed)
+		if err != nil {
+			return nil, err
+		}
+		for _, u := range updates {
+			u.Entry.Filing.Slot = filed
+			found[u.ID] = mark{u.Entry, w.number, w.tick}
+		}
+	}
+	if len(found) == 0 {
+		return nil, nil
+	}
+	ids := slices.Collect(maps.Keys(found))
+	err := l.engine.query(ctx, fmt.Sprintf(`SELECT id, tick FROM lake_entries WHERE %s AND tick > %d AND id >= %s AND id <= %s`,
+		o.published(), windows[0].tick, quote(slices.Min(ids)), quote(slices.Max(ids))), func(rows driver.Rows) error {
+		var id string
+		var tick uint64
+		err := rows.Scan(&id, &tick)
+		if found[id].tick < tick {
+			delete(found, id)
+		}
+		return err
+	})
+	return found, err
+}
+
+// inTurn lists the marks in order of FailedAt and then of ID.
+func (m marks) inTurn() []lake.Update {
+	updates := make([]lake.Update, 0, len(m))
+	for id, mark := range m {
+		updates = append(updates, lake.Update{ID: id, Entry: mark.entry})
+	}
+	slices.SortFunc(updates, func(a, b lake.Update) int {
+		return cmp.Or(cmp.Compare(a.Entry.FailedAt, b.Entry.FailedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return updates
+}
+
+// scrubJournal takes out of a stream's windows the marks that have been replaced.
+// It needs no fence, since those stay replaced.
+func (l *Lake) scrubJournal(ctx context.Context, stream string) error {
+	windows, err := l.journal(ctx, stream)
+	if err != nil || len(windows) == 0 {
+		return err
+	}
+	o, err := readOwner(ctx, l.pg, kindStream, stream)
+	if err != nil {
+		return err
+	}
+	standing, err := l.standing(ctx, &o, windows)
+	if err != nil {
+		return err
+	}
+	kept := map[uint64][]lake.Update{}
+	for id, mark := range standing {
+		kept[mark.number] = append(kept[mark.number], lake.Update{ID: id, Entry: mark.entry})
+	}
+	for _, w := range windows {
+		if _, err := l.pg.ExecContext(ctx, `UPDATE lake_marks SET entries = $3 WHERE owner = $1 AND number = $2`, w.owner, w.number, pack(kept[w.number])); err != nil {
+			return inPostgres(err)
+		}
+	}
+	return nil
+}
+
+// journal adds a window, in one statement and beside any other write.
+func (w writer) journal(ctx context.Context, number, tick uint64, packed []byte) error {
+	result, err := w.pg.ExecContext(ctx, `WITH o AS (UPDATE lake_owners SET writes = writes + 1 WHERE id = $1 AND fence = $2 RETURNING id)
+		INSERT INTO lake_marks (owner, number, tick, entries) SELECT id, $3, $4, $5 FROM o`, w.owner, w.fence, number, tick, packed)
+	if err != nil {
+		return inPostgres(err)
+	}
+	if added, err := result.RowsAffected(); err != nil || added == 0 {
+		return cmp.Or(inPostgres(err), lake.ErrSuperseded)
+	}
+	return nil
+}
