@@ -2,27 +2,71 @@
 
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
 
-func (b *bench) cluster() { b.onCluster(b.rows, b.runs) }
+// clusterRuns are first loads by one node, with its lake in ClickHouse and its
+// control store in PostgreSQL, each followed at once by a small change.
+type clusterRuns struct {
+	first, floors, cursor samples
+	// pauses are the times from the end of a first load to the start of the next run.
+	pauses samples
+	// storedBytes is what ClickHouse holds for each row, with its ledger entry.
+	storedBytes float64
+}
 
-// clusterScale runs once, since it takes many minutes.
-func (b *bench) clusterScale() { b.onCluster(10*b.rows, 1) }
+func (b *bench) cluster() {
+	b.smallCluster = b.onCluster(b.rows, b.runs)
+	b.smallCluster.reportFirst(b.rows)
+	b.smallCluster.reportCursor(b.rows, "", "", "")
+}
 
-// onCluster measures one node with its lake in ClickHouse and its control
-// store in PostgreSQL. The memory is the node's own.
-func (b *bench) onCluster(rows, runs int) {
-	var first, cursor, floors samples
-	b.ageChanges(rows)
+// clusterScale loads the large table once, since that takes minutes.
+func (b *bench) clusterScale() {
+	if b.smallCluster == nil {
+		b.cluster()
+	}
+	small, large := b.smallCluster.cursor, b.onCluster(10*b.rows, 1)
+	large.reportFirst(10 * b.rows)
+	ratio := large.cursor.median() / small.median()
+	large.reportCursor(10*b.rows, short(b.rows)+" rows = "+small.time(), fmt.Sprintf("%.1f ×", ratio), verdict("≤ 2 ×", ratio <= 2))
+}
+
+func (b *bench) onCluster(rows, runs int) *clusterRuns {
+	c := new(clusterRuns)
 	for n := range runs {
-		s := b.plain(rows)
-		s.state = fmt.Sprintf("{postgres: %q, clickhouse: %q}\nserver: {api_key: benchmarks-use-this-key}", b.newPostgres(), b.newClickHouse())
+		b.ageChanges(rows)
+		s, clickhouse := b.plain(rows), b.newClickHouse()
+		s.state = fmt.Sprintf("{postgres: %q, clickhouse: %q}\nserver: {api_key: benchmarks-use-this-key}", b.newPostgres(), clickhouse)
 		s.dataset += ", last_modified_column: updated_at"
 		p := b.newProject(s)
-		floors, first = append(floors, b.floor(rows)), append(first, p.run(rows))
-		cursor = append(cursor, p.run(b.change(rows, rows/1000, n)))
+		c.floors, c.first = append(c.floors, b.floor(rows)), append(c.first, p.run(rows))
+		loaded := time.Now()
+		cursor := p.run(b.change(rows, rows/1000, n))
+		c.cursor, c.pauses = append(c.cursor, cursor), append(c.pauses, sample{seconds: time.Since(loaded).Seconds() - cursor.seconds})
+
+		// Merges that went on would slow the next floor, and so flatter the next load.
+		for b.clickhouse(clickhouse, "SELECT count() FROM system.merges WHERE database = currentDatabase()") != "0" {
+			time.Sleep(200 * time.Millisecond)
+		}
+		stored := b.clickhouse(clickhouse, "SELECT sum(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND active")
+		c.storedBytes = must(strconv.ParseFloat(stored, 64)) / float64(rows)
 	}
-	report("Cluster: first load, "+short(rows)+" rows", first.time(), "F = "+floors.time(), fmt.Sprintf("%.1f F", first.median()/floors.median()),
-		verdict(fmt.Sprintf("≤ %d MB", memoryLimitMB), first.peakMB() <= memoryLimitMB), first.memory())
-	report("Cluster: cursor read, 1,000 changed, "+short(rows)+" rows", cursor.time(), "", "", "", cursor.memory())
+	return c
+}
+
+// reportFirst gives the node's own memory.
+func (c *clusterRuns) reportFirst(rows int) {
+	ratio := c.first.median() / c.floors.median()
+	report(fmt.Sprintf("Cluster: first load, %s rows, stored in %.0f bytes each", short(rows), c.storedBytes),
+		c.first.time(), "F = "+c.floors.time(), fmt.Sprintf("%.1f F", ratio),
+		verdict(fmt.Sprintf("≤ 10 F, ≤ %d MB", memoryLimitMB), ratio <= 10 && c.first.peakMB() <= memoryLimitMB), c.first.memory())
+}
+
+func (c *clusterRuns) reportCursor(rows int, beside, result, target string) {
+	report(fmt.Sprintf("Cluster: cursor read, 1,000 changed, %s rows, %s after the first load", short(rows), c.pauses.time()),
+		c.cursor.time(), beside, result, target, c.cursor.memory())
 }

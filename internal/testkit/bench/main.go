@@ -45,6 +45,8 @@ type bench struct {
 	receiver *receiver
 	cleanups []func()
 	postgres map[int]string // the URL of a users table, by its rows
+
+	smallCluster *clusterRuns // nil until the scenario cluster has run
 }
 
 func main() {
