@@ -214,3 +214,17 @@ func TestOAuth2(t *testing.T) {
 	equal(t, "tokens", tokens.String(), "aaaabbcc")
 	equal(t, "grant", issuer.requests()[0].body, "grant_type=client_credentials&scope=write")
 }
+
+func TestAURLsUserLogsInOnEveryAttempt(t *testing.T) {
+	for template, want := range map[string]string{"": "Basic dXNlcjpwdw==", "Bearer mine": "Bearer mine"} {
+		e, headers := serve(t, say(429, "", "Retry-After", "0"), say(200, "")), map[string]string{}
+		if template != "" {
+			headers["Authorization"] = template
+		}
+		answer := open(t, strings.Replace(e.URL, "//", "//user:pw@", 1), Options{Request: Template{Headers: headers}}).Send(t.Context(), batchOf(true, `{}`))
+		equal(t, "outcome and attempts", fmt.Sprint(answer.Outcome, len(e.requests())), fmt.Sprint(destinations.Accepted, 2))
+		for _, r := range e.requests() {
+			equal(t, "login", r.Header.Get("Authorization"), want)
+		}
+	}
+}

@@ -59,7 +59,8 @@ type reply struct {
 var errAnswerTooLong = fmt.Errorf("it is longer than %d MiB", maxAcksBody>>20)
 
 func (e *exchange) run(ctx context.Context) destinations.Answer {
-	head := (&http.Request{Method: e.method, URL: e.url, Header: e.header, Host: e.header.Get("Host")}).WithContext(ctx)
+	// RoundTrip adds the headers, which the client would copy for a redirect that it never follows.
+	head := (&http.Request{Method: e.method, URL: e.url, Header: http.Header{}, Host: e.header.Get("Host")}).WithContext(ctx)
 	request := &retryablehttp.Request{Request: head}
 	var err error
 	if len(e.body) > 0 {
@@ -88,9 +89,9 @@ func (e *exchange) authenticate(request *http.Request) (err error) {
 		if e.token, err = e.tokens.get(request.Context(), e.options.Timeout); err != nil {
 			return err
 		}
-		request.Header.Set("Authorization", e.token)
+		e.header.Set("Authorization", e.token)
 	}
-	return e.signer.Sign(request.Header, e.key, e.options.Now(), e.body)
+	return e.signer.Sign(e.header, e.key, e.options.Now(), e.body)
 }
 
 // RoundTrip makes one attempt, and keeps its answer in e.last.
@@ -102,7 +103,12 @@ func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 		WroteRequest: func(httptrace.WroteRequestInfo) { e.ended.Add(1) },
 	})
 	before := e.began.Load()
-	response, err := e.client.Transport.RoundTrip(request.WithContext(ctx))
+	if basic := request.Header.Get("Authorization"); basic != "" && e.header.Get("Authorization") == "" {
+		e.header.Set("Authorization", basic) // The client made it of the URL's user and password.
+	}
+	request = request.WithContext(ctx)
+	request.Header = e.header
+	response, err := e.client.Transport.RoundTrip(request)
 	if err != nil {
 		e.last = reply{err: err}
 		e.inDoubt = e.inDoubt || e.began.Load() > before
@@ -163,7 +169,7 @@ func (e *exchange) prepareRetry(request *http.Request) error {
 			return err
 		}
 	}
-	request.Header = request.Header.Clone() // The last attempt may still be writing these.
+	e.header = e.header.Clone() // The last attempt may still be writing these.
 	return e.authenticate(request)
 }
 

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"net/http"
 	"strconv"
 	"strings"
@@ -31,6 +32,7 @@ const (
 type Signer struct {
 	scheme  string
 	secrets [][]byte
+	macs    sync.Pool // of *[]hash.Hash, one for each secret
 
 	fetchKey func() (*rsa.PrivateKey, error)
 	mu       sync.Mutex
@@ -48,6 +50,13 @@ func New(scheme string, secrets []string, key func() (*rsa.PrivateKey, error)) (
 		}
 	}
 	s := &Signer{scheme: scheme, fetchKey: key}
+	s.macs.New = func() any {
+		macs := make([]hash.Hash, len(s.secrets))
+		for i, secret := range s.secrets {
+			macs[i] = hmac.New(sha256.New, secret)
+		}
+		return &macs
+	}
 	switch scheme {
 	case Standard:
 		if len(secrets) == 0 {
@@ -103,8 +112,10 @@ func (s *Signer) signStandard(header http.Header, id string, now time.Time, body
 	timestamp := strconv.FormatInt(now.Unix(), 10)
 	prefix := []byte(id + "." + timestamp + ".")
 	signatures := make([]byte, 0, 128)
-	for _, secret := range s.secrets {
-		mac := hmac.New(sha256.New, secret)
+	macs := s.macs.Get().(*[]hash.Hash)
+	defer s.macs.Put(macs)
+	for _, mac := range *macs {
+		mac.Reset()
 		mac.Write(prefix)
 		mac.Write(body)
 		signatures = base64.StdEncoding.AppendEncode(append(signatures, " v1,"...), mac.Sum(nil))
