@@ -11,9 +11,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/destinations/internal/warehouse"
@@ -81,18 +83,22 @@ func (d *destination) Send(ctx context.Context, batch *destinations.Batch) desti
 	if err != nil {
 		return classify(ctx, err, false)
 	}
-	rows, err := table.rows(batch, fields)
-	if err != nil {
-		return classify(ctx, err, false)
+	// The insert may outlive this call, and the batch is the caller's from then on.
+	var reading sync.Once
+	defer reading.Do(func() {})
+	fill := func(insert driver.Batch) error {
+		err := context.Canceled
+		reading.Do(func() { err, fields = table.fill(insert, batch, fields), nil })
+		return err
 	}
-	if err := d.use(ctx, func(conn clickhouse.Conn) error { return table.insert(ctx, conn, rows) }); err != nil {
+	if err := d.use(ctx, func(conn clickhouse.Conn) error { return table.insert(ctx, conn, fill) }); err != nil {
 		return classify(ctx, err, true)
 	}
 	return destinations.Answer{Outcome: destinations.Accepted}
 }
 
 // use returns as soon as ctx ends, which the driver does not while it awaits a
-// handshake. So work may outlive the call, and must not touch the batch.
+// handshake. So work may outlive the call.
 func (d *destination) use(ctx context.Context, work func(clickhouse.Conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -6,38 +6,41 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/destinations/internal/warehouse"
 )
 
-// rows converts a batch into values that share nothing with it. In a delete,
-// a value that does not fit is left blank, since refusing it would leave the
-// row alive.
-func (t *table) rows(batch *destinations.Batch, fields []warehouse.Field) ([][]any, error) {
-	rows, cells := make([][]any, len(batch.Records)), make([]any, len(batch.Records)*len(fields))
+// fill appends a batch to an insert, which shares nothing with it afterwards. In
+// a delete, a value that does not fit is left blank, since refusing it would
+// leave the row alive.
+func (t *table) fill(insert driver.Batch, batch *destinations.Batch, fields []warehouse.Field) error {
+	cells := make([]any, len(fields))
 	for row, record := range batch.Records {
-		rows[row], cells = cells[:len(fields)], cells[len(fields):]
 		for i, codec := range t.codecs {
 			value := fields[i].Values[row]
 			cell, err := codec.convert(value)
 			if err != nil {
 				if _, isOwn := ownTypes[fields[i].Name]; isOwn || !record.IsDeleted {
-					return nil, warehouse.Misfit(record.ID, t.columns[i], value, err)
+					return warehouse.Misfit(record.ID, t.columns[i], value, err)
 				}
 				cell = codec.blank
 			}
-			rows[row][i] = cell
+			cells[i] = cell
+		}
+		if err := insert.Append(cells...); err != nil {
+			return warehouse.Mismatch("table %s does not take the batch: %s", quote(t.name...), warehouse.Line(err.Error()))
 		}
 	}
-	return rows, nil
+	return nil
 }
 
 // The driver takes an INSERT apart with patterns that know nothing of quotes.
 // So whatever they look for is spelled as an escape inside names.
 var hideSyntax = strings.NewReplacer("(", `\x28`, ")", `\x29`, "=", `\x3d`, "\n", `\n`)
 
-func (t *table) insert(ctx context.Context, conn clickhouse.Conn, rows [][]any) error {
+func (t *table) insert(ctx context.Context, conn clickhouse.Conn, fill func(driver.Batch) error) error {
 	names, typed := make([]string, len(t.columns)), make([]clickhouse.ColumnNameAndType, len(t.columns))
 	for i, column := range t.columns {
 		names[i] = hideSyntax.Replace(quote(column.Name))
@@ -50,10 +53,8 @@ func (t *table) insert(ctx context.Context, conn clickhouse.Conn, rows [][]any) 
 		return err
 	}
 	defer insert.Close()
-	for _, row := range rows {
-		if err := insert.Append(row...); err != nil {
-			return warehouse.Mismatch("table %s does not take the batch: %s", quote(t.name...), warehouse.Line(err.Error()))
-		}
+	if err := fill(insert); err != nil {
+		return err
 	}
 	return insert.Send()
 }

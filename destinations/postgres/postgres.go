@@ -82,15 +82,17 @@ func (d *destination) Send(ctx context.Context, batch *destinations.Batch) desti
 	if err != nil {
 		return classify(ctx, err, false)
 	}
-	answer := d.write(ctx, batch, fields)
-	// Data that only the server can refuse, such as a bad uuid, must not keep a deleted row alive.
-	if answer.Outcome == destinations.Rejected && !slices.ContainsFunc(batch.Records, func(r destinations.Record) bool { return !r.IsDeleted }) {
-		for _, field := range warehouse.Data(fields) {
-			clear(field.Values)
-		}
+	if slices.ContainsFunc(batch.Records, func(r destinations.Record) bool { return !r.IsDeleted }) {
 		return d.write(ctx, batch, fields)
 	}
-	return answer
+	if answer := d.write(ctx, batch, fields); answer.Outcome != destinations.Rejected {
+		return answer
+	}
+	// Data that only the server can refuse, such as a bad uuid, must not keep a deleted row alive.
+	for _, field := range warehouse.Data(fields) {
+		clear(field.Values)
+	}
+	return d.write(ctx, batch, fields)
 }
 
 // pinSettings holds for one transaction, since a pooler may lend the session to
@@ -119,12 +121,12 @@ func (d *destination) write(ctx context.Context, batch *destinations.Batch, fiel
 	if err != nil {
 		return classify(ctx, err, false)
 	}
-	var transaction pgx.Batch
-	transaction.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	transaction.Queue(pinSettings)
-	transaction.Queue(table.upsert(), arrays...)
-	transaction.Queue(`COMMIT`)
-	if err := conn.SendBatch(ctx, &transaction).Close(); err != nil {
+	var transaction pgconn.Batch
+	transaction.ExecParams(`BEGIN ISOLATION LEVEL READ COMMITTED`, nil, nil, nil, nil)
+	transaction.ExecParams(pinSettings, nil, nil, nil, nil)
+	transaction.ExecParams(table.upsert(), arrays, nil, []int16{pgx.BinaryFormatCode}, nil)
+	transaction.ExecParams(`COMMIT`, nil, nil, nil, nil)
+	if err := conn.Conn().PgConn().ExecBatch(ctx, &transaction).Close(); err != nil {
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // If this fails, the pool closes the connection.
 		return classify(ctx, err, true)
 	}

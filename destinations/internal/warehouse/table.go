@@ -63,11 +63,13 @@ func Fields(batch *destinations.Batch) ([]Field, error) {
 		listed = append(listed, column.Name)
 	}
 	provider := schemas.AppendString(nil, batch.ProviderID)
+	flags := map[bool][]byte{false: []byte("false"), true: []byte("true")}
 	for row, record := range batch.Records {
+		id := schemas.AppendString(make([]byte, 0, len(record.ID)+len(`""1798212000000000`)), record.ID)
 		fields[0].Values[row] = provider
-		fields[1].Values[row] = schemas.AppendString(nil, record.ID)
-		fields[2].Values[row] = strconv.AppendInt(nil, record.Version, 10)
-		fields[3].Values[row] = strconv.AppendBool(nil, record.IsDeleted)
+		fields[1].Values[row] = id
+		fields[2].Values[row] = strconv.AppendInt(id[len(id):], record.Version, 10)
+		fields[3].Values[row] = flags[record.IsDeleted]
 		for name, value := range schemas.Fields(record.Data) {
 			place, known := places[string(name)]
 			if !known {

@@ -86,6 +86,9 @@ func Whole(value []byte) (*big.Int, error) {
 
 // Int reads a signed integer of the given size.
 func Int(value []byte, bits int) (int64, error) {
+	if n, err := strconv.ParseInt(string(value), 10, bits); err == nil { // The usual case allocates nothing.
+		return n, nil
+	}
 	return integer(value, bits, strconv.ParseInt)
 }
 
