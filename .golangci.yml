@@ -68,6 +68,8 @@ linters:
           deny: [{pkg: github.com/waybill/waybill, desc: schemas imports nothing of ours}]
         adapters:
           files: ["**/pipeline/*.go", "**/load/*.go", "**/extract/*.go", "**/internal/{cli,server,engine}/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/waybill/waybill/extract/internal/checksum]
           deny:
             - {pkg: github.com/waybill/waybill/extract/, desc: only cmd/waybill names a source}
             - {pkg: github.com/waybill/waybill/destinations/, desc: only cmd/waybill names a destination}

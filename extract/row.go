@@ -29,7 +29,7 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 			s.job.Progress(run.Counts{Processed: s.report.Counts.Processed, Errored: s.report.Counts.Errored, ExtractCounts: new(run.ExtractCounts)})
 		}
 	}
-	if err := s.job.limitRecords(s.report.Counts.Processed); err != nil {
+	if err := s.job.limitRecords(s.report.Counts.Processed + s.sums.Skipped()); err != nil {
 		return err
 	}
 	if len(s.files) == 0 {
@@ -44,6 +44,9 @@ func (s *sink) take(line int, values [][]byte, failed *problem) error {
 	}
 	if failed == nil {
 		failed = s.encode(values)
+	}
+	if err := s.sums.Add(row.ID, failed != nil); err != nil {
+		return err
 	}
 	if failed == nil {
 		return s.stage.Append(s.ctx, row)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
+	"github.com/waybill/waybill/extract/internal/checksum"
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
@@ -42,6 +43,9 @@ func (j *Job) Run(ctx context.Context) (run.Report, error) {
 	if short, ok := errors.AsType[fellShort](err); ok {
 		return j.attempt(ctx, short.needed)
 	}
+	if errors.Is(err, checksum.ErrDoubt) {
+		return j.attempt(ctx, everything)
+	}
 	return report, err
 }
 
@@ -70,7 +74,11 @@ func (j *Job) attempt(ctx context.Context, least reach) (report run.Report, err 
 		return report, err
 	}
 	w := j.window(last, least)
-	result, err := j.read(ctx, j.request(last, w), rows)
+	request := j.request(last, w)
+	if j.Dataset.UsesChecksums() && least == lookback {
+		rows.sums = checksum.New(request.Token, len(request.Key))
+	}
+	result, err := j.read(ctx, request, rows)
 	if err != nil {
 		return report, err
 	}
@@ -93,7 +101,7 @@ func (j *Job) attempt(ctx context.Context, least reach) (report run.Report, err 
 	if err != nil {
 		return report, err
 	}
-	total := report.Counts.Processed
+	total := report.Counts.Processed + rows.sums.Skipped()
 	if result.Bounded { // It has every row that failed before, and few of the rest.
 		total = max(total, last.Live+diff.Inserted+report.Counts.Errored)
 	}
@@ -119,6 +127,9 @@ func (j *Job) attempt(ctx context.Context, least reach) (report run.Report, err 
 	next.Incomplete = report.Counts.Errored > 0
 	if next.Incomplete {
 		next.Token = "" // Failed rows are read, and reported, again.
+	}
+	if j.Dataset.UsesChecksums() {
+		rows.keepSums(&next, diff)
 	}
 	if rekeyed {
 		next.Rekeys++
@@ -156,7 +167,7 @@ func (j *Job) diff(ctx context.Context, rows *sink, rekeyed, bounded bool) (lake
 		infer = false
 		rows.report.Notices = append(rows.report.Notices, fmt.Sprintf("no deletes were looked for, because the key could not be read in %d of the rows", rows.keyless))
 	}
-	diff, err := rows.stage.Diff(ctx, lake.DiffOptions{DeleteMissing: infer, OnClash: rows.clash})
+	diff, err := rows.diff(ctx, infer)
 	if err != nil {
 		return diff, err
 	}

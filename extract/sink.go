@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waybill/waybill/extract/internal/checksum"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
 	"github.com/waybill/waybill/internal/transform/convert"
@@ -46,6 +47,8 @@ type sink struct {
 	drift *drift
 	began int64
 
+	// sums does nothing unless the source takes it up.
+	sums    *checksum.Read
 	cursor  cursorTracker
 	keyless int   // rows whose key could not be read
 	halt    error // what this sink last told the source
@@ -59,6 +62,7 @@ func newSink(ctx context.Context, job *Job, stage lake.Stage, report *run.Report
 	s := &sink{
 		ctx: ctx, job: job, stage: stage, report: report,
 		converters: map[schemas.Type]convert.Func{}, layouts: map[string]*layout{}, listed: map[string]int{},
+		sums: checksum.New("", len(job.Dataset.PrimaryKey)),
 	}
 	s.Clock(job.Now)
 	if stage != nil && job.Dataset.Glob != "" {
@@ -206,6 +210,9 @@ func (s *sink) end(err error) error {
 	case err != nil:
 		return sourceError(err, "%v", err)
 	}
+	if err := s.sums.End(); err != nil {
+		return err
+	}
 	if s.drift != nil {
 		if err := s.endFile(); err != nil {
 			return err
@@ -235,6 +242,7 @@ func sourceError(cause error, format string, args ...any) error {
 
 func (s *sink) clash(id []byte, rank lake.Rank, line int) error {
 	s.cursor.retry(rank)
+	s.sums.Spoil(id)
 	message := "rows with this key differ, and none is newer; remove one, or set last_modified_column"
 	if s.job.Dataset.CursorColumn() != "" {
 		message = fmt.Sprintf("rows with this key differ and have the same %s; remove one", s.job.Dataset.CursorColumn())

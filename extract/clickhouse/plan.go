@@ -74,7 +74,7 @@ func (s *session) columns(ctx context.Context, from string) (columns []column, e
 		if origin == "EPHEMERAL" {
 			continue
 		}
-		c := column{Name: name, Select: dialect.Quote(name), Type: sqlsource.Type[*columnType]{Kind: t.kind, Codec: t, Since: t.since}}
+		c := column{Name: name, Select: dialect.Quote(name), Type: sqlsource.Type[*columnType]{Kind: t.kind, Codec: t, Since: t.since, Declared: row[1]}}
 		if t.printed {
 			c.Select = "toJSONString(" + c.Select + ")"
 		}

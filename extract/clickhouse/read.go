@@ -13,7 +13,7 @@ import (
 )
 
 func (s *session) Copy(ctx context.Context, statement string, columns []column, sink extract.Sink) error {
-	ctx, cancel := s.configured(ctx, slices.ContainsFunc(columns, func(c column) bool { return c.Codec.printed }))
+	ctx, cancel := s.configured(ctx, slices.ContainsFunc(columns, func(c column) bool { return c.Codec.printed || c.Codec.hashesPrinted }))
 	defer cancel()
 	rows, err := s.conn.Query(ctx, statement)
 	if err != nil {

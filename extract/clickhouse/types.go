@@ -20,6 +20,8 @@ type columnType struct {
 	// printed is true if the server prints the value as JSON, because its type
 	// may differ from row to row.
 	printed bool
+	// hashesPrinted is true of a checksum over such a value.
+	hashesPrinted bool
 }
 
 func parseType(declared string) *columnType {

@@ -57,10 +57,13 @@ func (s *session) invisibleColumns(ctx context.Context, relation sqlsource.Relat
 }
 
 func (s *session) typeOf(column *sql.ColumnType) columnType {
+	name := column.DatabaseTypeName()
 	if slices.Contains(s.json, column.Name()) {
-		return typeNamed("JSON")
+		name = "JSON"
 	}
-	return typeNamed(column.DatabaseTypeName())
+	t := typeNamed(name)
+	t.Declared = name
+	return t
 }
 
 func (s *session) Copy(ctx context.Context, statement string, _ []column, sink extract.Sink) error {

@@ -3,6 +3,7 @@ package mysql
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,11 +36,15 @@ func typeNamed(name string) columnType {
 		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, trimFraction(text)), nil })}
 	case "JSON":
 		return columnType{Kind: schemas.JSON, Codec: fromBytes(schemas.AppendJSON)}
-	case "BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB", "GEOMETRY", "VECTOR":
-		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, data []byte) ([]byte, error) { return schemas.AppendBytes(dst, data), nil })}
-	default:
-		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, text), nil })}
 	}
+	if isBinary(name) {
+		return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, data []byte) ([]byte, error) { return schemas.AppendBytes(dst, data), nil })}
+	}
+	return columnType{Kind: schemas.String, Codec: fromBytes(func(dst, text []byte) ([]byte, error) { return schemas.AppendString(dst, text), nil })}
+}
+
+func isBinary(name string) bool {
+	return slices.Contains([]string{"BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB", "GEOMETRY", "VECTOR"}, name)
 }
 
 // sinceTime also takes zero dates, which are null to us and sort below the

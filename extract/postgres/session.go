@@ -86,7 +86,8 @@ type session struct {
 	moneyScale int       // digits after the point in the database's currency
 	standby    bool
 	codecs     map[uint32]codec
-	depth      int // of the type that is being looked up
+	catalog    [][][]byte // the rows that codecs were made from
+	depth      int        // of the type that is being looked up
 }
 
 func (o Options) connect(ctx context.Context) (sqlsource.Session[reader], error) {

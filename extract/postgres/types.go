@@ -63,7 +63,7 @@ type reader struct {
 }
 
 func typeOf(oid uint32, c codec) sqlsource.Type[reader] {
-	t := sqlsource.Type[reader]{Kind: c.kind, Codec: reader{c, oid}, Since: cursors[oid]}
+	t := sqlsource.Type[reader]{Kind: c.kind, Codec: reader{c, oid}, Since: cursors[oid], Declared: strconv.FormatUint(uint64(oid), 10)}
 	if c.kind == schemas.Integer && oid != pgtype.OIDOID { // An oid takes a bound below zero for a high one.
 		t.Since = sqlsource.SinceNumber
 	}
@@ -111,6 +111,7 @@ func (s *session) lookUp(ctx context.Context, oid uint32) (codec, error) {
 		return codec{}, fmt.Errorf("type %d is not in the catalog", oid)
 	}
 	row := rows[0]
+	s.catalog = append(s.catalog, row)
 	class, relation, name, delimiter := string(row[0]), string(row[1]), string(row[2]), row[4]
 	var inner codec
 	if innerOID := uint32(integer(row[3])); innerOID != 0 {
@@ -141,6 +142,7 @@ func (s *session) composite(ctx context.Context, relation string) (codec, error)
 	if err != nil {
 		return codec{}, err
 	}
+	s.catalog = append(s.catalog, rows...)
 	fields := make([]field, len(rows))
 	for i, row := range rows {
 		c, err := s.codec(ctx, uint32(integer(row[1])))

@@ -30,13 +30,14 @@ type Dataset struct {
 	Lookback           time.Duration `yaml:"lookback" default:"5m" or:"count" doc:"how far behind the cursor each read starts: a time, or a count for a cursor that is a number"`
 	// LookbackCount is a lookback that was written as a plain number.
 	LookbackCount   int64                   `yaml:"-"`
+	ChangeDetection string                  `yaml:"change_detection" default:"auto" enum:"auto,checksum" doc:"how changed rows are found: by the cursor or else a full read, or by checksums in the source"`
 	IsDeletedColumn string                  `yaml:"is_deleted_column" doc:"the boolean column that marks a row as deleted"`
 	DetectDeletes   bool                    `yaml:"detect_deletes" doc:"whether a row missing from a full read is deleted"`
 	MaxDeletes      Threshold               `yaml:"max_deletes" default:"50%" doc:"the count or share of records that one run may delete"`
 	Columns         map[string]schemas.Type `yaml:"columns" enum:"string,integer,number,boolean,date,timestamp,json" doc:"the types to give to columns"`
 
 	Schedule           string        `yaml:"schedule" doc:"when to extract: five cron fields, @daily or @every 30s"`
-	FullSchedule       string        `yaml:"full_schedule" doc:"when a dataset with a cursor is read in full"`
+	FullSchedule       string        `yaml:"full_schedule" doc:"when a dataset with a cursor or checksums is read in full"`
 	Timezone           string        `yaml:"timezone" default:"UTC" doc:"the IANA time zone of the schedules"`
 	ExpectChangeWithin time.Duration `yaml:"expect_change_within" min:"1" doc:"how long the dataset may go without a changed record before it is stale"`
 	Timeout            time.Duration `yaml:"timeout" default:"6h" min:"1" doc:"the longest that one extract may take"`
@@ -93,6 +94,7 @@ func (l *loader) checkDataset(n *node, d *Dataset) {
 	}
 	l.checkColumns(n, d)
 	l.checkCursor(n, d)
+	l.checkChecksums(n, d)
 	l.checkSchedules(n, d)
 }
 
@@ -179,10 +181,22 @@ func (l *loader) checkCursor(n *node, d *Dataset) {
 	case "dimension":
 		l.refuse(n, "is the cursor of a fact; add type: fact, or use last_modified_column", "created_at_column")
 	}
-	if d.LastModifiedColumn == "" && d.CreatedAtColumn == "" && len(n.misspelt) == 0 {
+	if d.UsesChecksums() {
+		l.idle(n, "applies only to a cursor, and checksums need none; remove it", "lookback")
+	} else if d.LastModifiedColumn == "" && d.CreatedAtColumn == "" && len(n.misspelt) == 0 {
 		l.idle(n, "needs a cursor, since without one every read is full; remove it, or add last_modified_column (created_at_column for a fact)", "lookback", "full_schedule")
 	} else if d.DetectDeletes && d.Glob == "" && d.Schedule != "" && d.FullSchedule == "" {
 		l.warn(n.get("detect_deletes"), "a read by cursor cannot see deletes; add full_schedule, or they are found only with --full")
+	}
+}
+
+func (l *loader) checkChecksums(n *node, d *Dataset) {
+	switch source := l.config.Sources[d.Source]; {
+	case !d.UsesChecksums():
+	case source != nil && source.Vendor.Facts().Name != "" && !source.Vendor.Facts().Checksums:
+		l.fail(n.get("change_detection"), "checksum needs a source of postgres, mysql or clickhouse, and this one is %s; remove it", source.Vendor)
+	case d.CursorColumn() != "":
+		l.fail(n.get("change_detection"), "checksum cannot be given with a cursor; remove it, or remove last_modified_column (created_at_column for a fact)")
 	}
 }
 

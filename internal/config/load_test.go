@@ -94,7 +94,7 @@ alerts:
 	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", MaxConcurrentRuns: 4, LoadBuffer: 128 << 20, DrainTimeout: 30 * time.Second, Uploads: Secret(filepath.Join(c.State.Dir, "uploads"))})
 	equal(t, c.Sources["app"].ProviderID, "app")
 	equal(t, *c.Datasets["rows"], Dataset{
-		Name: "rows", Source: "drop", Glob: "*.csv", Type: "dimension", PrimaryKey: Names{"a", "b"}, Lookback: 5 * time.Minute,
+		Name: "rows", Source: "drop", Glob: "*.csv", Type: "dimension", PrimaryKey: Names{"a", "b"}, Lookback: 5 * time.Minute, ChangeDetection: "auto",
 		MaxDeletes: Threshold{50, true}, Timezone: "UTC", Timeout: 6 * time.Hour, MaxFailedRecords: Threshold{Value: 100}, Files: "all",
 	})
 	equal(t, *c.Destinations["bulk"], Destination{

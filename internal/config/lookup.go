@@ -7,13 +7,16 @@ import (
 )
 
 // CursorColumn is the column by which recent rows are found, or empty if
-// every read is a full one.
+// there is none.
 func (d *Dataset) CursorColumn() string {
 	if d.Type == "fact" {
 		return d.CreatedAtColumn
 	}
 	return d.LastModifiedColumn
 }
+
+// UsesChecksums reports whether the source is asked which rows have changed.
+func (d *Dataset) UsesChecksums() bool { return d.ChangeDetection == "checksum" }
 
 // StreamsOf returns a dataset's streams, disabled ones too, sorted by name.
 // The caller must not change the slice.

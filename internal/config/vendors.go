@@ -33,6 +33,8 @@ type VendorFacts struct {
 	Server bool
 	// LooseKeys is true if a declared primary key need not be unique.
 	LooseKeys bool
+	// Checksums is true if a dataset may have change_detection: checksum.
+	Checksums bool
 	// Preview is true until the vendor has been run against its real service.
 	Preview bool
 }
@@ -41,9 +43,9 @@ var bucketSchemes = []string{"s3", "gs", "azblob"}
 
 // Vendors lists every kind of source.
 var Vendors = []VendorFacts{
-	{Name: Postgres, Schemes: []string{"postgres", "postgresql"}, Server: true},
-	{Name: MySQL, Schemes: []string{"mysql", "mariadb"}, Server: true},
-	{Name: ClickHouse, Schemes: []string{"clickhouse"}, Shared: []string{"tcp", "http", "https"}, Server: true, LooseKeys: true},
+	{Name: Postgres, Schemes: []string{"postgres", "postgresql"}, Server: true, Checksums: true},
+	{Name: MySQL, Schemes: []string{"mysql", "mariadb"}, Server: true, Checksums: true},
+	{Name: ClickHouse, Schemes: []string{"clickhouse"}, Shared: []string{"tcp", "http", "https"}, Server: true, LooseKeys: true, Checksums: true},
 	{Name: SQLite, Schemes: []string{"sqlite", "sqlite3"}},
 	{Name: "redshift", Schemes: []string{"redshift"}, Shared: []string{"postgres", "postgresql"}, Server: true, LooseKeys: true, Preview: true},
 	{Name: Snowflake, Schemes: []string{"snowflake"}, Form: "snowflake://USER@ACCOUNT/DATABASE/SCHEMA?warehouse=NAME", LooseKeys: true, Preview: true},

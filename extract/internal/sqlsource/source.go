@@ -60,6 +60,8 @@ type Type[C any] struct {
 	Codec C
 	// Since is nil if the server cannot be trusted to compare the type.
 	Since Since
+	// Declared names the server's type. Only a Summer needs it.
+	Declared string
 }
 
 // Column is a column of a relation.
@@ -145,10 +147,14 @@ func (src *source[C]) Read(ctx context.Context, request extract.Request, sink ex
 		return extract.Result{}, err
 	}
 	columns := wanted(plan.Columns, slices.Concat(request.Key, request.Named))
-	all := len(columns)
+	all, from := len(columns), cmp.Or(plan.From, relation.From)
 	columns = narrowed(columns, request.Select)
+	result := extract.Result{Notice: strings.Join(plan.Notices, "\n")}
+	if read := withChecksums(s, sink, from, columns, request.Key); read != nil {
+		return result, read.read(ctx, src.selected(columns, true), request.Alive, sink)
+	}
 	selected, condition := src.selected(columns, len(columns) < all), src.condition(columns, request.Since)
-	statement := "SELECT " + selected + " FROM " + cmp.Or(plan.From, relation.From)
+	statement := "SELECT " + selected + " FROM " + from
 	switch {
 	case condition != "":
 		statement += " WHERE " + condition
@@ -158,7 +164,8 @@ func (src *source[C]) Read(ctx context.Context, request extract.Request, sink ex
 	if err := s.Copy(ctx, statement, columns, sink); err != nil {
 		return extract.Result{}, err
 	}
-	return extract.Result{Bounded: condition != "", Notice: strings.Join(plan.Notices, "\n")}, nil
+	result.Bounded = condition != ""
+	return result, nil
 }
 
 // Ping takes a server's refusal, as of one connection too many, for an answer.

@@ -28,7 +28,7 @@ func (d *Dataset) Job() (*extract.Job, error) {
 	}, nil
 }
 
-// keyedLake has an extract stage its rows under its dataset's key.
+// keyedLake has an extract find its records under its dataset's key.
 type keyedLake struct {
 	lake.Lake
 	key string
@@ -36,6 +36,10 @@ type keyedLake struct {
 
 func (l keyedLake) Stage(ctx context.Context, _ string) (lake.Stage, error) {
 	return l.Lake.Stage(ctx, l.key)
+}
+
+func (l keyedLake) View(ctx context.Context, _, stream string) (lake.View, error) {
+	return l.Lake.View(ctx, l.key, stream)
 }
 
 // Job returns work on the stream.

@@ -27,6 +27,7 @@ var scenarios = []scenario{
 	{"destinations", (*bench).destinations},
 	{"sources", (*bench).sources},
 	{"tables", (*bench).tables},
+	{"checksums", (*bench).checksums},
 	{"scale", (*bench).scale},
 	{"growth", (*bench).growth},
 	{"schedules", (*bench).schedules},
