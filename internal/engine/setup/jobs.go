@@ -75,6 +75,12 @@ func (s *Source) Open(d *config.Dataset) (extract.Source, error) {
 	if err != nil || !s.Untrusted {
 		return source, err
 	}
+	if pinger, ok := source.(extract.Pinger); ok {
+		return struct {
+			explained
+			extract.Pinger
+		}{explained{source, explain}, pinger}, nil
+	}
 	return explained{source, explain}, nil
 }
 
