@@ -47,9 +47,11 @@ func (c *changeSet) add(r *change) error {
 	if len(c.log) <= logBytes {
 		c.log = appendSized(c.log, r.ID)
 	}
-	c.key = append(append(c.key[:0], c.bodies...), r.ID...)
-	c.value = append(append(c.value[:0], flag(r.Deleted)), r.Data...)
-	if err := c.batch.Set(c.key, c.value, nil); err != nil {
+	body := c.batch.SetDeferred(len(c.bodies)+len(r.ID), 1+len(r.Data))
+	copy(body.Key[copy(body.Key, c.bodies):], r.ID)
+	body.Value[0] = flag(r.Deleted)
+	copy(body.Value[1:], r.Data)
+	if err := body.Finish(); err != nil {
 		return err
 	}
 	c.key = append(append(c.key[:0], c.heads...), r.ID...)

@@ -46,8 +46,16 @@ func (l *Lake) Ledger(_ context.Context, stream string) (lake.Ledger, error) {
 	return l.ledgers[stream], nil
 }
 
-// write commits what fill puts in a batch as the ledger's next write.
+// write commits what fill puts in a batch as the ledger's next write. It waits
+// for the disk outside the lock, so that a Mark and a Record can share a sync.
 func (l *ledger) write(fill func(*pebble.Batch) error) error {
+	if err := l.apply(fill); err != nil {
+		return err
+	}
+	return l.lake.db.LogData(nil, pebble.Sync)
+}
+
+func (l *ledger) apply(fill func(*pebble.Batch) error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -65,7 +73,7 @@ func (l *ledger) write(fill func(*pebble.Batch) error) error {
 	if err := errors.Join(fill(batch), batch.Set(prefix(kindWrites, l.name), strconv.AppendUint(nil, l.writes, 10), nil)); err != nil {
 		return err
 	}
-	return batch.Commit(pebble.Sync)
+	return batch.Commit(pebble.NoSync)
 }
 
 func (l *ledger) Mark(_ context.Context, updates []lake.Update) error {
