@@ -51,6 +51,8 @@ type DB struct {
 	postgres bool
 	turn     chan struct{} // held by this process's one update
 	decoded  decoded
+
+	statements statements
 }
 
 // OpenSQLite opens or creates the store in a file.
@@ -65,7 +67,7 @@ func OpenSQLite(ctx context.Context, path string) (*DB, error) {
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	store := &DB{db: db, turn: make(chan struct{}, 1)}
+	store := &DB{db: db, turn: make(chan struct{}, 1), statements: statements{byQuery: map[string]*sql.Stmt{}}}
 	if err := store.migrate(ctx, goose.DialectSQLite3); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
@@ -139,8 +141,11 @@ func (d *DB) transact(ctx context.Context, options *sql.TxOptions, work func(*Tx
 	if err != nil {
 		return fmt.Errorf("control store: %w", err)
 	}
-	defer func() { _ = begun.Rollback() }() // Nothing to undo after a commit.
-	tx := &Tx{ctx: ctx, tx: begun, postgres: d.postgres, decoded: &d.decoded}
+	tx := &Tx{ctx: ctx, tx: begun, postgres: d.postgres, decoded: &d.decoded, statements: &d.statements, unprepared: map[string]bool{}}
+	defer func() {
+		_ = begun.Rollback() // Nothing to undo after a commit.
+		d.statements.prepare(ctx, d.db, tx.unprepared)
+	}()
 	if err = work(tx); err == nil {
 		tx.fail(tx.commit())
 	}

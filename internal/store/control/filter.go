@@ -71,7 +71,7 @@ func (w *where) String() string {
 // page reads the docs that meet the conditions, and reports whether there are more.
 func page[T any](t *Tx, table string, p Page, w *where) ([]*T, bool) {
 	if p.Before > 0 {
-		w.conditions = append(w.conditions, fmt.Sprintf("seq < %d", p.Before))
+		w.conditions = append(w.conditions, "seq < "+w.place(p.Before))
 	}
 	if t.postgres { // One plan for all values would walk the table to find a rare one.
 		t.exec(`SET LOCAL plan_cache_mode = force_custom_plan`)

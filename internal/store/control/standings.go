@@ -35,14 +35,15 @@ func (t *Tx) Standings(kind run.Kind, names []string) map[string]*Standing {
 		}
 		return w
 	}
+	const ofSubjects, ofCounts = `SELECT doc FROM waybill_subjects WHERE `, `SELECT doc FROM waybill_counts WHERE `
 	w := named("name")
-	ofSubjects, ofCounts := `SELECT doc FROM waybill_subjects WHERE `+w.String(), `SELECT doc FROM waybill_counts WHERE `+w.String()
 	var subjects []*Subject
 	var counted []*Counts
 	if len(names) <= askedByName {
-		subjects, counted = docs[Subject](t, ofSubjects, w.args...), docs[Counts](t, ofCounts, w.args...)
+		subjects, counted = docs[Subject](t, ofSubjects+w.String(), w.args...), docs[Counts](t, ofCounts+w.String(), w.args...)
 	} else {
-		subjects, counted = t.decoded.subjects.docs(t, kind, ofSubjects, w.args...), t.decoded.counts.docs(t, kind, ofCounts, w.args...)
+		const scan = `kind || '' = $1` // By its index, SQLite would jump about the table.
+		subjects, counted = t.decoded.subjects.docs(t, kind, ofSubjects+scan, w.args...), t.decoded.counts.docs(t, kind, ofCounts+scan, w.args...)
 	}
 	for _, subject := range subjects {
 		if subject.Breaker != nil {

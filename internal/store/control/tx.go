@@ -17,6 +17,9 @@ type Tx struct {
 
 	postgres bool
 	decoded  *decoded
+
+	statements *statements
+	unprepared map[string]bool
 }
 
 func (t *Tx) fail(err error) {
@@ -37,7 +40,14 @@ func (t *Tx) exec(query string, args ...any) int64 {
 	if t.err != nil {
 		return 0
 	}
-	result, err := t.tx.ExecContext(t.ctx, query, args...)
+	var result sql.Result
+	var err error
+	if statement := t.prepared(query, len(args)); statement != nil {
+		defer statement.Close()
+		result, err = statement.ExecContext(t.ctx, args...)
+	} else {
+		result, err = t.tx.ExecContext(t.ctx, query, args...)
+	}
 	if err != nil {
 		t.fail(err)
 		return 0
@@ -52,7 +62,14 @@ func rows[T any](t *Tx, fields func(*T) []any, query string, args ...any) (all [
 	if t.err != nil {
 		return nil
 	}
-	result, err := t.tx.QueryContext(t.ctx, query, args...)
+	var result *sql.Rows
+	var err error
+	if statement := t.prepared(query, len(args)); statement != nil {
+		defer statement.Close()
+		result, err = statement.QueryContext(t.ctx, args...)
+	} else {
+		result, err = t.tx.QueryContext(t.ctx, query, args...)
+	}
 	if err != nil {
 		t.fail(err)
 		return nil
