@@ -15,6 +15,8 @@ type Outlet struct {
 	*config.Destination
 	Sender destinations.Destination
 	Gate   *pace.Gate
+
+	basis digest
 }
 
 // Outlet returns the destination of that name.
@@ -35,7 +37,7 @@ func (s *Setup) openOutlets(old *Setup) error {
 		if err != nil {
 			return fmt.Errorf("destination %q: %w", name, err)
 		}
-		s.outlets[name] = &Outlet{d, sender, s.gateFor(d, before)}
+		s.outlets[name] = &Outlet{Destination: d, Sender: sender, Gate: s.gateFor(d, before)}
 	}
 	return nil
 }

@@ -63,6 +63,8 @@ type Stream struct {
 	To *Outlet
 	// Earlier are the enabled streams that it comes after; Followers come after it.
 	Earlier, Followers []*Stream
+
+	basis digest
 }
 
 // Provider is the ID of the one whose data it is.

@@ -102,7 +102,7 @@ func (a *Account) Count(ctx context.Context, rd *Reader) {
 	var holds bool
 	err := rd.View(ctx, func(tx *control.Tx) {
 		old, dataset = tx.Counts(run.Load, a.stream.Name), tx.Counts(run.Extract, a.stream.Dataset)
-		if holds = !a.wrote && streamHolds(old, dataset, bases{}.of(a.stream), rd.now()); !holds {
+		if holds = !a.wrote && streamHolds(old, dataset, a.stream.Basis(), rd.now()); !holds {
 			known = a.rejections(tx, old)
 		}
 	})

@@ -2,8 +2,6 @@ package standing
 
 import (
 	"context"
-	"encoding/hex"
-	"encoding/json"
 	"sync"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/waybill/waybill/internal/engine/setup"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/control"
-	"github.com/waybill/waybill/schemas"
 )
 
 // Counts are made as runs end, and stored in control. Whatever may change one
@@ -35,26 +32,6 @@ func (c *Count) Store(tx *control.Tx) {
 	}
 }
 
-// bases works out what in the config decides how a stream's records stand.
-// It keeps each destination's part, which thousands of streams may share.
-type bases map[*setup.Outlet]schemas.Hash
-
-func (b bases) of(stream *setup.Stream) string {
-	to, known := b[stream.To]
-	if !known {
-		d := stream.To.Destination
-		to = sum(d.Type, d.Target(), d.RecordSchema, d.RequestTemplate.URI, d.RequestTemplate.Body, d.DeleteTemplate, d.AckTimeout)
-		b[stream.To] = to
-	}
-	all := sum(stream.Key, stream.Of.Key, stream.Of.Provider(), stream.Mappings, stream.Filter, stream.OnDelete, string(hex.AppendEncode(nil, to[:])))
-	return hex.EncodeToString(all[:8])
-}
-
-func sum(parts ...any) schemas.Hash {
-	encoded, _ := json.Marshal(parts) // The config has checked them.
-	return schemas.Sum(encoded)
-}
-
 func datasetHolds(d *setup.Dataset, c *control.Counts) bool { return c.Fresh && c.Basis == d.Key }
 
 // streamHolds reports whether a stream's counts are right while no load runs.
@@ -70,7 +47,7 @@ func (rd *Reader) countDataset(ctx context.Context, d *setup.Dataset, old *contr
 }
 
 func (rd *Reader) countStream(ctx context.Context, stream *setup.Stream, old *control.Counts, known run.Rejections) (c *Count, err error) {
-	c = &Count{Counts: control.Counts{Kind: run.Load, Name: stream.Name, Provider: stream.Of.Provider(), Revision: old.Revision, Fresh: true, Basis: bases{}.of(stream)}}
+	c = &Count{Counts: control.Counts{Kind: run.Load, Name: stream.Name, Provider: stream.Of.Provider(), Revision: old.Revision, Fresh: true, Basis: stream.Basis()}}
 	known.Listed = known.Listed && old.Ledger == stream.Key
 	c.Ledger = stream.Key
 	err = run.Protect(func() (err error) {
@@ -156,12 +133,13 @@ func (rd *Reader) refreshDatasets(ctx context.Context, s *setup.Setup, all map[s
 // refreshStreams does so for streams, whose datasets are up to date.
 func (rd *Reader) refreshStreams(ctx context.Context, s *setup.Setup, all, datasets map[string]*control.Standing) map[string]error {
 	var stale []*control.Standing
-	started, known := rd.Clock.Now(), bases{}
+	started := rd.Clock.Now()
 	for name, stream := range all {
-		c, basis := stream.Counts, known.of(s.Stream(name))
+		defined := s.Stream(name)
+		c, basis := stream.Counts, defined.Basis()
 		running := stream.Active != nil && stream.Active.Status == run.Running
 		resting := stream.Active != nil && c.Basis == basis && started.UnixMicro() < c.RestUntil
-		if s.Stream(name).Problem == nil && !resting && (running || !streamHolds(c, datasets[s.Stream(name).Dataset].Counts, basis, started)) {
+		if defined.Problem == nil && !resting && (running || !streamHolds(c, datasets[defined.Dataset].Counts, basis, started)) {
 			stale = append(stale, stream)
 		}
 	}
@@ -174,7 +152,7 @@ func (rd *Reader) refreshStreams(ctx context.Context, s *setup.Setup, all, datas
 			return nil, nil
 		case standing.Active == nil && standing.Last == nil && dataset.Fresh && dataset.Seq == 0: // There has never been a record.
 			return &Count{Counts: control.Counts{
-				Kind: run.Load, Name: stream.Name, Provider: stream.Of.Provider(), Revision: standing.Counts.Revision, Fresh: true, Basis: bases{}.of(stream),
+				Kind: run.Load, Name: stream.Name, Provider: stream.Of.Provider(), Revision: standing.Counts.Revision, Fresh: true, Basis: stream.Basis(),
 			}}, nil
 		}
 		return rd.recountStream(ctx, stream, standing.Counts)

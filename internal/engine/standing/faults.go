@@ -155,7 +155,7 @@ func (rd *Reader) streamFaults(ctx context.Context, stream *setup.Stream, counte
 	var holds bool
 	err := rd.View(ctx, func(tx *control.Tx) {
 		standing, known = tx.Standing(run.Load, stream.Name), tx.Rejections(stream.Name)
-		holds = streamHolds(standing.Counts, tx.Counts(run.Extract, stream.Dataset), bases{}.of(stream), rd.now())
+		holds = streamHolds(standing.Counts, tx.Counts(run.Extract, stream.Dataset), stream.Basis(), rd.now())
 	})
 	if err != nil {
 		return err

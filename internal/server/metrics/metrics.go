@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,20 +21,17 @@ import (
 
 // Metrics counts what an engine reports.
 type Metrics struct {
-	extracts, loads, rows, records *prometheus.CounterVec
+	extracts, loads, rows, records *counter
 	requests                       *prometheus.HistogramVec
 }
 
 // New returns metrics with nothing counted.
 func New() *Metrics {
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
 	return &Metrics{
-		extracts: counter("waybill_extracts_total", "Extracts that have ended.", "dataset", "status"),
-		loads:    counter("waybill_loads_total", "Loads that have ended.", "stream", "status"),
-		rows:     counter("waybill_extracted_records_total", "Records of extracts that have ended, by what became of them.", "dataset", "outcome"),
-		records:  counter("waybill_records_total", "Records of loads that have ended, by what became of them.", "stream", "outcome"),
+		extracts: newCounter("waybill_extracts_total", "Extracts that have ended.", "dataset", "status"),
+		loads:    newCounter("waybill_loads_total", "Loads that have ended.", "stream", "status"),
+		rows:     newCounter("waybill_extracted_records_total", "Records of extracts that have ended, by what became of them.", "dataset", "outcome"),
+		records:  newCounter("waybill_records_total", "Records of loads that have ended, by what became of them.", "stream", "outcome"),
 		requests: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "waybill_request_duration_seconds", Help: "Time to send one record or batch, with its retries.",
 			Buckets: []float64{.005, .025, .1, .25, 1, 2.5, 10, 30, 90},
@@ -55,23 +53,23 @@ func (m *Metrics) RunEnded(r *run.Run) {
 	} else {
 		counts["loaded"] = r.Loaded
 	}
-	runs.WithLabelValues(r.Subject(), string(r.Status)).Inc()
+	runs.add(r.Subject(), string(r.Status), 1)
 	for outcome, n := range counts {
-		records.WithLabelValues(r.Subject(), outcome).Add(float64(n))
+		records.add(r.Subject(), outcome, n)
 	}
 }
 
 // Handler serves the metrics, with the gauges of an engine's state.
 func (m *Metrics) Handler(engine *pipeline.Engine, store control.Store) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.extracts, m.loads, m.rows, m.records, m.requests,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.requests, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A registry would check and sort each gauge, which for thousands of
+		// A registry would check and sort each series, which for thousands of
 		// streams takes longer than all the rest of a scrape.
 		all := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 			families, err := registry.Gather()
-			return append(families, gauges(r.Context(), desk.New(engine, store), engine.Config().Alerts)...), err
+			return slices.Concat(families, m.extracts.gather(), m.loads.gather(), m.rows.gather(), m.records.gather(),
+				gauges(r.Context(), desk.New(engine, store), engine.Config().Alerts)), err
 		})
 		promhttp.HandlerFor(all, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 	})

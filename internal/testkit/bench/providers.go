@@ -172,12 +172,12 @@ func (b *bench) providers() {
 	c.measureBursts(total/40, total/10)
 	c.measureFairness()
 	c.measureOutage(total/40+total/10, total)
+	c.measureReads() // Before the restart, which empties the counters.
 
 	c.stop()
 	took := c.serve()
 	time.Sleep(15 * time.Second)
 	report("Starting with them all, and idling", seconds(took), "", "", verdict("≤ 10 s, ≤ 1 GB", took <= 10*time.Second && c.residentMB() <= 1000), fmt.Sprintf("%.0f MB", c.residentMB()))
-	c.measureReads()
 	c.stop()
 }
 
