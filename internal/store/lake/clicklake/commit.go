@@ -46,9 +46,11 @@ func (s *stage) Commit(ctx context.Context, reading lake.Reading) error {
 
 // storeRows adds a receipt to each block of rows, as the engine cuts an insert
 // into parts only between blocks. Receipts of one tick must differ in their IDs.
+// No two rows could collapse, so the engine need not copy them all to find out.
 const storeRows = `INSERT INTO lake_records (owner, tick, seq, id, hash, deleted, data)
 	SELECT if(receipt, %[2]d, %[1]d), %[3]d, %[4]d, if(receipt, toString(generateUUIDv4()), id), if(receipt, 0, h), d, if(receipt, '', data)
-	FROM (SELECT *, arrayJoin(if(rowNumberInBlock() = 0, [false, true], [false])) AS receipt FROM (%[5]s))`
+	FROM (SELECT *, arrayJoin(if(rowNumberInBlock() = 0, [false, true], [false])) AS receipt FROM (%[5]s))
+	SETTINGS optimize_on_insert = 0`
 
 // store inserts the changes, in shares that fit the engine's memory.
 func (s *stage) store(ctx context.Context, tick, seq uint64) (receipts int64, err error) {

@@ -21,6 +21,7 @@ import (
 // engine runs statements on ClickHouse.
 type engine struct {
 	conn       driver.Conn
+	options    *clickhouse.Options
 	replicated bool
 	password   string
 }
@@ -53,9 +54,19 @@ func dial(address string, settings func(fromURL clickhouse.Settings) clickhouse.
 	options.MaxOpenConns = cmp.Or(options.MaxOpenConns, 64)
 	// This covers a whole statement, such as the diff of a large dataset.
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, 6*time.Hour)
-	e := &engine{password: options.Auth.Password}
+	e := &engine{options: options, password: options.Auth.Password}
 	e.conn, err = clickhouse.Open(options)
 	return e, e.explain(err)
+}
+
+// apart returns the engine with connections of its own, which the caller closes.
+// Each of the driver's keeps a buffer as large as its largest insert.
+func (e *engine) apart() (_ *engine, err error) {
+	other := *e
+	if other.conn, err = clickhouse.Open(e.options); err != nil {
+		return nil, e.explain(err)
+	}
+	return &other, nil
 }
 
 func (e *engine) exec(ctx context.Context, statement string) error {

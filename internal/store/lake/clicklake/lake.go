@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -31,6 +32,8 @@ type Lake struct {
 	limits limits
 	// ahead has a token for each page that is read before it is needed.
 	ahead *semaphore.Weighted
+	// dropping counts the closed snapshots whose scratch rows are being removed.
+	dropping sync.WaitGroup
 }
 
 // limits bound memory, here and in the engine.
@@ -119,6 +122,7 @@ func (l *Lake) Clear(ctx context.Context) error {
 
 // Close implements lake.Lake.
 func (l *Lake) Close() error {
+	l.dropping.Wait()
 	l.pins.stop()
 	return l.engine.conn.Close()
 }

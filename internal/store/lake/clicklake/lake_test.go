@@ -112,6 +112,7 @@ func TestPastEveryLimit(t *testing.T) {
 	n.Expect("unsettled", n.Unsettled(view), want...)
 	n.Must(view.Close())
 	laketest.Equal(n.Driver, "stored records", n.stored("lake_records"), 10)
+	n.lake.dropping.Wait()
 	laketest.Equal(n.Driver, "scratch rows", n.number(`SELECT count() FROM lake_scratch`), 0)
 }
 

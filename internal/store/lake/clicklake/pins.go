@@ -124,7 +124,12 @@ func (s *snapshot) Close() error {
 	defer cancel()
 	_, _ = s.pg.ExecContext(ctx, `DELETE FROM lake_pins WHERE id = $1`, s.pin)
 	if s.scratched {
-		_ = s.dropScratch(ctx, s.pin)
+		// Deleting a large extract's files takes a while, which its loads need not wait for.
+		s.dropping.Go(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), releaseWithin)
+			defer cancel()
+			_ = s.dropScratch(ctx, s.pin)
+		})
 	}
 	return nil
 }

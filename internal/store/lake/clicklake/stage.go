@@ -1,6 +1,7 @@
 package clicklake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ type stage struct {
 	// batch fills while those before it are being inserted.
 	batch     *batch
 	inserting errgroup.Group
+	// bulk, once a batch has filled, takes the inserts in place of the lake's engine.
+	bulk *engine
 	// lost is set once an insert has failed.
 	lost atomic.Bool
 
@@ -81,6 +84,11 @@ func (s *stage) Append(ctx context.Context, row *lake.Row) error {
 		s.live++
 	}
 	if s.batch.size() >= s.limits.batchBytes {
+		if s.bulk == nil {
+			if s.bulk, s.err = s.engine.apart(); s.err != nil {
+				return s.err
+			}
+		}
 		s.send(ctx)
 		s.batch = s.batch.another()
 	}
@@ -92,10 +100,10 @@ func (s *stage) Append(ctx context.Context, row *lake.Row) error {
 
 // send starts the insert of the batch, once few enough are under way.
 func (s *stage) send(ctx context.Context) {
-	full := s.batch
+	full, engine := s.batch, cmp.Or(s.bulk, s.engine)
 	s.scratched = true
 	s.inserting.Go(func() error {
-		err := s.engine.insert(ctx, "lake_scratch", full.columns(s.pin)...)
+		err := engine.insert(ctx, "lake_scratch", full.columns(s.pin)...)
 		if err != nil {
 			s.lost.Store(true)
 		}
@@ -108,12 +116,21 @@ func (s *stage) flush(ctx context.Context) error {
 	if len(s.batch.ids) > 0 {
 		s.send(ctx)
 	}
-	s.batch = new(batch)
-	return s.inserting.Wait()
+	return s.endInserts()
+}
+
+// endInserts waits for those under way, and frees their memory.
+func (s *stage) endInserts() error {
+	err := s.inserting.Wait()
+	if s.bulk != nil {
+		_ = s.bulk.conn.Close()
+	}
+	s.batch, s.bulk = new(batch), nil
+	return err
 }
 
 func (s *stage) Close() error {
-	_ = s.inserting.Wait() // Or its rows would land after the others are dropped.
+	_ = s.endInserts() // Or its rows would land after the others are dropped.
 	return s.snapshot.Close()
 }
 
