@@ -122,6 +122,7 @@ type column struct {
 	values     any
 }
 
+// insert may clear the columns.
 func (e *engine) insert(ctx context.Context, table string, columns ...column) error {
 	var names []string
 	var types []clickhouse.ColumnNameAndType
@@ -145,6 +146,9 @@ func (e *engine) insert(ctx context.Context, table string, columns ...column) er
 			if err := batch.Column(i).Append(c.values); err != nil {
 				return err
 			}
+		}
+		if !e.replicated { // It is not repeated, and the driver has two copies of its own.
+			clear(columns)
 		}
 		return batch.Send()
 	})

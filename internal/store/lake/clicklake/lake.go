@@ -60,7 +60,7 @@ func Open(ctx context.Context, o Options) (*Lake, error) {
 	return &Lake{
 		engine: engine, pg: o.Postgres, pins: keepPins(o.Postgres), ahead: semaphore.NewWeighted(pagesAhead),
 		limits: limits{
-			batchBytes: 8 << 20, pageBytes: 8 << 20, pageRows: 50_000, listBytes: 256 << 10, fewIDs: 100_000,
+			batchBytes: 8 << 20, pageBytes: 6 << 20, pageRows: 50_000, listBytes: 256 << 10, fewIDs: 100_000,
 			shareRows: 2_000_000, shareBytes: 96 << 20,
 		},
 	}, nil

@@ -100,10 +100,10 @@ func (s *stage) Append(ctx context.Context, row *lake.Row) error {
 
 // send starts the insert of the batch, once few enough are under way.
 func (s *stage) send(ctx context.Context) {
-	full, engine := s.batch, cmp.Or(s.bulk, s.engine)
+	columns, engine := s.batch.columns(s.pin), cmp.Or(s.bulk, s.engine)
 	s.scratched = true
 	s.inserting.Go(func() error {
-		err := engine.insert(ctx, "lake_scratch", full.columns(s.pin)...)
+		err := engine.insert(ctx, "lake_scratch", columns...)
 		if err != nil {
 			s.lost.Store(true)
 		}
