@@ -128,8 +128,11 @@ func (s *stage) shares(ctx context.Context, table string, count, most int64) (sh
 			return rows.Scan(&sample[len(sample)-1])
 		})
 	}
+	// In whole rounds, so that no share is left to run alone.
+	atOnce := int64(s.engine.insertsAtOnce())
+	rounds := (count + most*atOnce - 1) / (most * atOnce)
 	from := "true"
-	for i, n := 1, min(len(sample), int((count+most-1)/most)); i < n; i++ {
+	for i, n := 1, min(len(sample), int(rounds*atOnce)); i < n; i++ {
 		cut := quote(sample[i*len(sample)/n])
 		shares, from = append(shares, from+" AND id < "+cut), "id >= "+cut
 	}
