@@ -91,24 +91,13 @@ const (
 		SETTINGS index_granularity = 1024, min_age_to_force_merge_seconds = 86400, ` + durable
 )
 
-type setting struct{ name, value string }
-
-// No plan of the lake's depends on statistics, which every merge would work out.
-var noStatistics = setting{"auto_statistics_types", "''"}
-
-var fewMerges = setting{"merge_selector_base", "10"}
-
-// A table's thrift are settings that only spare the server work, and that older ones lack.
-var clickhouseTables = []struct {
-	name, columns, engine string
-	thrift                []setting
-}{
+var clickhouseTables = []struct{ name, columns, engine string }{
 	{"lake_records", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
 		seq UInt64, hash UInt128, deleted Bool, data String,
-		INDEX by_tick tick TYPE minmax, INDEX by_seq seq TYPE minmax`, versioned, []setting{noStatistics}},
+		INDEX by_tick tick TYPE minmax, INDEX by_seq seq TYPE minmax`, versioned},
 	{"lake_entries", `owner UInt64, id String, tick UInt64, sign Int8 DEFAULT 1,
 		unsettled Bool, failed_at Int64, entry String,
-		INDEX by_tick tick TYPE minmax, INDEX by_unsettled unsettled TYPE minmax`, versioned, []setting{noStatistics, fewMerges}},
+		INDEX by_tick tick TYPE minmax, INDEX by_unsettled unsettled TYPE minmax`, versioned},
 	// A row is one that was appended to a stage, the verdict on an ID, or an
 	// unsettled entry (as data) queued for a view, whose turn is its FailedAt.
 	{
@@ -116,9 +105,26 @@ var clickhouseTables = []struct {
 		ordinal UInt64, hash FixedString(16), deleted Bool, failed Bool, rank FixedString(16), line Int64, data String,
 		verdict Enum8('failed' = 1, 'clash', 'same', 'restated', 'inserted', 'updated', 'deleted', 'missing'), copies UInt64`,
 		`MergeTree PARTITION BY pin ORDER BY (step, turn, id) SETTINGS index_granularity = 1024, ` + durable,
-		// Most of its rows are dropped before a merge could pay.
-		[]setting{noStatistics, {"min_parts_to_merge_at_once", "64"}},
 	},
+}
+
+// thrift are settings that only spare the server work.
+var thrift = []struct{ table, setting string }{
+	// No plan of the lake's depends on statistics, which every merge would work out.
+	{"lake_records", "auto_statistics_types = ''"},
+	{"lake_entries", "auto_statistics_types = ''"},
+	{"lake_scratch", "auto_statistics_types = ''"},
+	// A load makes many small parts, which are then rewritten less often.
+	{"lake_entries", "merge_selector_base = 10"},
+	// Most scratch rows are dropped before a merge could pay.
+	{"lake_scratch", "min_parts_to_merge_at_once = 64"},
+}
+
+// beThrifty does without the settings that a server is too old for, or forbids.
+func beThrifty(ctx context.Context, e *engine) {
+	for _, t := range thrift {
+		_ = e.exec(ctx, `ALTER TABLE `+t.table+` MODIFY SETTING `+t.setting)
+	}
 }
 
 // prepare creates what is absent, and refuses databases that are not a pair:
@@ -144,6 +150,7 @@ func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
 		if err != nil || format == lake.Format {
 			return err
 		}
+		beThrifty(ctx, e)
 		_, err = pg.ExecContext(ctx, upgrade)
 		return inPostgres(err)
 	}
@@ -154,15 +161,6 @@ func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
 		if e.replicated {
 			table.engine = "Replicated" + table.engine
 		}
-		for _, s := range table.thrift {
-			known, err := e.count(ctx, `SELECT 1 FROM system.merge_tree_settings WHERE name = `+quote(s.name))
-			if err != nil {
-				return err
-			}
-			if known > 0 {
-				table.engine += ", " + s.name + " = " + s.value
-			}
-		}
 		err := e.exec(ctx, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s COMMENT %s`,
 			table.name, table.columns, table.engine, quote(identity)))
 		if err != nil {
@@ -172,6 +170,7 @@ func prepare(ctx context.Context, pg *sql.DB, e *engine) error {
 	if err := checkTables(ctx, e, identity); err != nil {
 		return err
 	}
+	beThrifty(ctx, e)
 	_, err := pg.ExecContext(ctx, `UPDATE lake_format SET ready = true`)
 	return inPostgres(err)
 }
