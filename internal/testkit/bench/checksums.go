@@ -84,6 +84,7 @@ type summed struct {
 	query func(statement string)
 	// update is the start of a statement that changes rows, up to its condition.
 	update string
+	// newID makes a key from a row's email.
 	newID  string
 	rounds int
 }
@@ -116,16 +117,16 @@ func (s *summed) scatter() int {
 	return 3 * (s.rows / every)
 }
 
-// measure reports a quiet run and one after scatter, beside PostgreSQL's COPY.
-func (s *summed) measure(name string, runs int, copyMB, mostFloors float64) {
+// measure reports quiet runs and one after scatter, beside PostgreSQL's COPY.
+func (s *summed) measure(name string, runs int, copyMB float64) {
 	var quiet, changed, floors samples
-	var quietMB, changedMB float64
+	var quietMB float64
 	for range runs {
 		floors = append(floors, s.floor(s.rows))
 		quietMB = max(quietMB, s.link.megabytes(func() { quiet = append(quiet, s.run(0)) }))
-		changes := s.scatter()
-		changedMB = max(changedMB, s.link.megabytes(func() { changed = append(changed, s.run(changes)) }))
 	}
+	changes := s.scatter()
+	changedMB := s.link.megabytes(func() { changed = samples{s.run(changes)} })
 	share := func(work string, megabytes, limit float64) {
 		percent := 100 * megabytes / copyMB
 		report(work+": bytes", fmt.Sprintf("%.3f MB", megabytes), fmt.Sprintf("COPY = %.0f MB", copyMB), fmt.Sprintf("%.3f%%", percent),
@@ -133,7 +134,7 @@ func (s *summed) measure(name string, runs int, copyMB, mostFloors float64) {
 	}
 	work := "Checksums in " + name
 	share(work+", nothing changed", quietMB, 1)
-	reportFloors(work+", nothing changed", quiet, floors, mostFloors)
+	reportFloors(work+", nothing changed", quiet, floors, 1)
 	share(work+", 0.1% changed", changedMB, 15)
 	reportFloors(work+", 0.1% changed", changed, floors, 0)
 }
@@ -151,7 +152,7 @@ func (b *bench) checksums() {
 	})
 	postgres := b.newSummed("postgres", own, b.psql)
 	postgres.newID = "md5(email)::uuid"
-	postgres.measure("PostgreSQL", b.runs, copyMB, 1)
+	postgres.measure("PostgreSQL", b.runs, copyMB)
 	postgres.throttled()
 	postgres.remove()
 
@@ -159,7 +160,7 @@ func (b *bench) checksums() {
 	b.mysql(address, fmt.Sprintf(mariaDBUsers, b.rows))
 	mariaDB := b.newSummed("mysql", address, b.mysql)
 	mariaDB.newID = "MD5(email)"
-	mariaDB.measure("MariaDB", 1, copyMB, 1)
+	mariaDB.measure("MariaDB", 1, copyMB)
 	mariaDB.remove()
 
 	address = b.newClickHouse()
@@ -168,7 +169,7 @@ func (b *bench) checksums() {
 		return b.clickhouse(address, statement+" SETTINGS mutations_sync = 1")
 	})
 	clickhouse.update, clickhouse.newID = "ALTER TABLE users UPDATE seats = seats + 1", "toUUID(UUIDNumToString(MD5(email)))"
-	clickhouse.measure("ClickHouse", 1, copyMB, 1)
+	clickhouse.measure("ClickHouse", 1, copyMB)
 	clickhouse.remove()
 }
 
