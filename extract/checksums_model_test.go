@@ -152,6 +152,10 @@ var modelSteps = []modelStep{
 	}},
 }
 
+func only(names ...string) []modelStep {
+	return slices.DeleteFunc(slices.Clone(modelSteps), func(s modelStep) bool { return !slices.Contains(names, s.name) })
+}
+
 func (w *twins) walk(steps []modelStep) {
 	m := &model{twins: w, Rand: rand.New(rand.NewPCG(*seed, uint64(len(w.name)))), scale: 1}
 	if w.vendor == "postgres" {
@@ -175,7 +179,13 @@ func (w *twins) walk(steps []modelStep) {
 }
 
 func TestChecksumsFindWhatAFullReadFinds(t *testing.T) {
-	onEachServer(t, func(w *twins) { w.walk(modelSteps) })
+	onEachServer(t, func(w *twins) {
+		if w.name == nativeServer.name { // It takes the same SQL as the other ClickHouse, and is slow to fill.
+			w.walk(only("nothing", "null to empty", "inserts and deletes"))
+		} else {
+			w.walk(modelSteps)
+		}
+	})
 }
 
 func TestChecksumsInAClustersLake(t *testing.T) {
@@ -188,5 +198,5 @@ func TestChecksumsInAClustersLake(t *testing.T) {
 	defer cluster.Close()
 	w.must(w.lake.Close())
 	w.lake = cluster
-	w.walk(slices.DeleteFunc(slices.Clone(modelSteps), func(s modelStep) bool { return s.name != "nothing" && s.name != "inserts and deletes" }))
+	w.walk(only("nothing", "inserts and deletes"))
 }
