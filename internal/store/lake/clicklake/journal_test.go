@@ -105,6 +105,25 @@ func TestALostAnswerLosesNoMark(t *testing.T) {
 	laketest.Equal(n.Driver, "what failed calls left", states, map[lake.State]bool{lake.Owed: true, lake.Delivered: true})
 }
 
+func TestAPublishThatComesLateUndoesNoMark(t *testing.T) {
+	t.Parallel()
+	n, ctx := start(t, fresh(t)), t.Context()
+	l, errGaveUp := n.Ledger("s").(*ledger), errors.New("the caller gave up")
+	late, insert := l.rows(ctx, []lake.Update{{ID: "a", Entry: lake.Entry{State: lake.Delivered, Version: 1}}})
+	err := l.write(ctx, late, nil, func(tick uint64) error {
+		late.tick = tick
+		n.Must(insert(tick))
+		return errGaveUp
+	})
+	laketest.Equal(n.Driver, "error", err, errGaveUp)
+	marked := lake.Entry{State: lake.Owed, Version: 2}
+	n.Must(l.Mark(ctx, []lake.Update{{ID: "a", Entry: marked}}))
+	n.Must(l.writer.publish(ctx, late))
+	view := n.View("", "s")
+	n.Expect("unsettled", n.Unsettled(view), laketest.Item{ID: "a", Entry: marked})
+	n.Must(view.Close())
+}
+
 func TestAMarkDoesNotComeBackOverAMissingOutcome(t *testing.T) {
 	t.Parallel()
 	n, ctx := start(t, fresh(t)), t.Context()
