@@ -39,7 +39,7 @@ func (o *outcome) wentWell(allowPartial bool) bool {
 var meant = []string{run.CodeStreamPaused, run.CodeProviderPaused, run.CodeStreamDisabled}
 
 func extractFlags(command *cobra.Command, options *run.ExtractOptions) {
-	command.Flags().BoolVar(&options.Full, "full", false, "read every row, whatever the cursor says")
+	command.Flags().BoolVar(&options.Full, "full", false, "read every row, whatever the cursor or the checksums say")
 	command.Flags().BoolVar(&options.AllowDeletes, "allow-deletes", false, "go past max_deletes this once")
 	command.Flags().BoolVar(&options.Rekey, "rekey", false, "accept a changed primary key: old keys are deleted, new ones sent")
 }

@@ -4,7 +4,7 @@ import "slices"
 
 // ExtractOptions are what may be asked of one extract.
 type ExtractOptions struct {
-	Full         bool  `json:"full,omitempty" doc:"Read every row, whatever the cursor says"`
+	Full         bool  `json:"full,omitempty" doc:"Read every row, whatever the cursor or the checksums say"`
 	AllowDeletes bool  `json:"allow_deletes,omitempty" doc:"Go past max_deletes this once"`
 	Rekey        bool  `json:"rekey,omitempty" doc:"Accept a changed primary key"`
 	Load         *bool `json:"load,omitempty" doc:"Whether loads follow; true by default"`

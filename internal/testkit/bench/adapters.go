@@ -42,7 +42,7 @@ func (b *bench) sources() {
 		s := b.plain(b.rows)
 		s.source, s.dataset = from.source, from.dataset
 		loads, floors := b.firstLoads(b.rows, s)
-		reportFloors("First load from "+from.name, loads, floors, 0)
+		reportFloors("First load from "+from.name, loads, floors)
 	}
 }
 
@@ -66,6 +66,6 @@ func (b *bench) tables() {
 			to.query(to.address, "DROP TABLE copied")
 			p.remove()
 		}
-		reportFloors("First load into "+to.name, loads, floors, 0)
+		reportFloors("First load into "+to.name, loads, floors)
 	}
 }

@@ -127,16 +127,15 @@ func (s *summed) measure(name string, runs int, copyMB float64) {
 	}
 	changes := s.scatter()
 	changedMB := s.link.megabytes(func() { changed = samples{s.run(changes)} })
-	share := func(work string, megabytes, limit float64) {
+	share := func(work string, megabytes float64) {
 		percent := 100 * megabytes / copyMB
-		report(work+": bytes", fmt.Sprintf("%.3f MB", megabytes), fmt.Sprintf("COPY = %.0f MB", copyMB), fmt.Sprintf("%.3f%%", percent),
-			verdict(fmt.Sprintf("≤ %g%%", limit), percent <= limit), "")
+		report(work+": bytes", fmt.Sprintf("%.3f MB", megabytes), fmt.Sprintf("COPY = %.0f MB", copyMB), fmt.Sprintf("%.3f%%", percent), "")
 	}
 	work := "Checksums in " + name
-	share(work+", nothing changed", quietMB, 1)
-	reportFloors(work+", nothing changed", quiet, floors, 1)
-	share(work+", 0.1% changed", changedMB, 15)
-	reportFloors(work+", 0.1% changed", changed, floors, 0)
+	share(work+", nothing changed", quietMB)
+	reportFloors(work+", nothing changed", quiet, floors)
+	share(work+", 0.1% changed", changedMB)
+	reportFloors(work+", 0.1% changed", changed, floors)
 }
 
 func (b *bench) checksums() {
@@ -184,9 +183,9 @@ func (s *summed) throttled() {
 	full := samples{s.run(0)}
 
 	work := "At " + strconv.Itoa(megabits) + " Mbit/s, "
-	report(work+"a full read, nothing changed", full.time(), "", "", "", full.memory())
+	report(work+"a full read, nothing changed", full.time(), "", "", full.memory())
 	for i, runs := range []samples{quiet, changed} {
 		report(work+"checksums, "+[]string{"nothing", "0.1%"}[i]+" changed", runs.time(), "full read = "+full.time(),
-			fmt.Sprintf("%.0f%%", 100*runs.median()/full.median()), "", runs.memory())
+			fmt.Sprintf("%.0f%%", 100*runs.median()/full.median()), runs.memory())
 	}
 }

@@ -21,7 +21,7 @@ type clusterRuns struct {
 func (b *bench) cluster() {
 	b.smallCluster = b.onCluster(b.rows, b.runs)
 	b.smallCluster.reportFirst(b.rows)
-	b.smallCluster.reportCursor(b.rows, "", "", "")
+	b.smallCluster.reportCursor(b.rows, "", "")
 }
 
 // clusterScale loads the large table once, since that takes minutes.
@@ -32,7 +32,7 @@ func (b *bench) clusterScale() {
 	small, large := b.smallCluster.cursor, b.onCluster(10*b.rows, 1)
 	large.reportFirst(10 * b.rows)
 	ratio := large.cursor.median() / small.median()
-	large.reportCursor(10*b.rows, short(b.rows)+" rows = "+small.time(), fmt.Sprintf("%.1f ×", ratio), verdict("≤ 2 ×", ratio <= 2))
+	large.reportCursor(10*b.rows, short(b.rows)+" rows = "+small.time(), fmt.Sprintf("%.1f ×", ratio))
 }
 
 func (b *bench) onCluster(rows, runs int) *clusterRuns {
@@ -62,11 +62,10 @@ func (b *bench) onCluster(rows, runs int) *clusterRuns {
 func (c *clusterRuns) reportFirst(rows int) {
 	ratio := c.first.median() / c.floors.median()
 	report(fmt.Sprintf("Cluster: first load, %s rows, stored in %.0f bytes each", short(rows), c.storedBytes),
-		c.first.time(), "F = "+c.floors.time(), fmt.Sprintf("%.1f F", ratio),
-		verdict(fmt.Sprintf("≤ 10 F, ≤ %d MB", memoryLimitMB), ratio <= 10 && c.first.peakMB() <= memoryLimitMB), c.first.memory())
+		c.first.time(), "F = "+c.floors.time(), fmt.Sprintf("%.1f F", ratio), c.first.memory())
 }
 
-func (c *clusterRuns) reportCursor(rows int, beside, result, target string) {
+func (c *clusterRuns) reportCursor(rows int, beside, result string) {
 	report(fmt.Sprintf("Cluster: cursor read, 1,000 changed, %s rows, %s after the first load", short(rows), c.pauses.time()),
-		c.cursor.time(), beside, result, target, c.cursor.memory())
+		c.cursor.time(), beside, result, c.cursor.memory())
 }

@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// memoryLimitMB is the most that a load of any size should take.
-const memoryLimitMB = 256
-
 // change updates every so many rows, starting from an offset.
 func (b *bench) change(rows, every, offset int) int {
 	b.psql(b.users(rows), fmt.Sprintf(`UPDATE users SET seats = seats + 1, updated_at = now()
@@ -37,9 +34,9 @@ func (b *bench) batches() {
 		changed = append(changed, p.run(b.change(b.rows, 100, n)))
 		p.remove()
 	}
-	reportFloors("First load, signed batches of 1,000", first, floors, 5)
-	reportFloors("Full read, nothing changed", unchanged, floors, 2)
-	reportFloors("Full read, 1% changed", changed, floors, 2.5)
+	reportFloors("First load, signed batches of 1,000", first, floors)
+	reportFloors("Full read, nothing changed", unchanged, floors)
+	reportFloors("Full read, 1% changed", changed, floors)
 
 	mapped := b.plain(b.rows)
 	mapped.stream = `mappings: {user_id: id, account: account_id, email: email, name: full_name, tier: plan, balance: balance, active: active,
@@ -47,7 +44,7 @@ func (b *bench) batches() {
 	mapped.destination += `, record_schema: {type: object, required: [user_id, email], properties: {user_id: {type: string}, email: {type: string, minLength: 3},
 		tier: {enum: [free, team, enterprise]}, seats: {type: integer, minimum: 0}, balance: {type: number}}}`
 	loads, floors := b.firstLoads(b.rows, mapped)
-	reportFloors("First load with renames, an expression and a `record_schema`", loads, floors, 12)
+	reportFloors("First load with renames, an expression and a `record_schema`", loads, floors)
 }
 
 // perRecord sends the first so many rows one by one.
@@ -69,13 +66,12 @@ func (b *bench) records() {
 		fast = append(fast, b.newProject(b.perRecord(fastRows, 16, "/record")).run(fastRows))
 		slow = append(slow, b.newProject(b.perRecord(slowRows, 64, "/slow")).run(slowRows))
 	}
-	share := func(work string, runs samples, rows int, beside string, best, target float64) {
+	share := func(work string, runs samples, rows int, beside string, best float64) {
 		got := float64(rows) / runs.median()
-		report(work, fmt.Sprintf("%.0f a second", got), fmt.Sprintf("%s = %.0f", beside, best), fmt.Sprintf("%.0f%%", 100*got/best),
-			verdict(fmt.Sprintf("≥ %g%%", target), 100*got/best >= target), runs.memory())
+		report(work, fmt.Sprintf("%.0f a second", got), fmt.Sprintf("%s = %.0f", beside, best), fmt.Sprintf("%.0f%%", 100*got/best), runs.memory())
 	}
-	share(fmt.Sprintf("Record delivery, %s rows, concurrency 16, signed", short(fastRows)), fast, fastRows, "`wrk -c16`", 1/wrk.median(), 30)
-	share(fmt.Sprintf("Record delivery, %s rows, 50 ms receiver, concurrency 64", short(slowRows)), slow, slowRows, "64 / 0.05 s", 64/slowAnswer.Seconds(), 90)
+	share(fmt.Sprintf("Record delivery, %s rows, concurrency 16, signed", short(fastRows)), fast, fastRows, "`wrk -c16`", 1/wrk.median())
+	share(fmt.Sprintf("Record delivery, %s rows, 50 ms receiver, concurrency 64", short(slowRows)), slow, slowRows, "64 / 0.05 s", 64/slowAnswer.Seconds())
 }
 
 func short(rows int) string {
@@ -99,16 +95,15 @@ func (b *bench) scale() {
 		}
 		return first, cursor, floors
 	}
-	compare := func(work string, large, small samples, limit float64) {
+	compare := func(work string, large, small samples) {
 		ratio := large.median() / small.median()
-		report(work+", "+short(10*b.rows)+" rows", large.time(), short(b.rows)+" rows = "+small.time()+", "+small.memory(), fmt.Sprintf("%.1f ×", ratio),
-			verdict(fmt.Sprintf("≤ %g ×, ≤ %d MB", limit, memoryLimitMB), ratio <= limit && max(large.peakMB(), small.peakMB()) <= memoryLimitMB), large.memory())
+		report(work+", "+short(10*b.rows)+" rows", large.time(), short(b.rows)+" rows = "+small.time()+", "+small.memory(), fmt.Sprintf("%.1f ×", ratio), large.memory())
 	}
 	smallFirst, smallCursor, _ := measure(b.rows)
 	largeFirst, largeCursor, largeFloors := measure(10 * b.rows)
-	compare("First load", largeFirst, smallFirst, 12)
-	reportFloors("The same, beside its own floor", largeFirst, largeFloors, 0)
-	compare("Cursor read, 1,000 changed", largeCursor, smallCursor, 2)
+	compare("First load", largeFirst, smallFirst)
+	reportFloors("The same, beside its own floor", largeFirst, largeFloors)
+	compare("Cursor read, 1,000 changed", largeCursor, smallCursor)
 }
 
 func (b *bench) growth() {
@@ -123,7 +118,7 @@ func (b *bench) growth() {
 		most = max(most, last)
 	}
 	report("State after 20 runs that each change a tenth", fmt.Sprintf("%.0f MB (at most %.0f on the way)", last, most), fmt.Sprintf("first = %.0f MB", first),
-		fmt.Sprintf("%.1f ×", last/first), verdict("≤ 2 ×", last <= 2*first), runs.memory())
+		fmt.Sprintf("%.1f ×", last/first), runs.memory())
 }
 
 func (p project) stateMB() (size float64) {

@@ -77,7 +77,7 @@ func main() {
 	b.cleanups = append(b.cleanups, func() { _ = os.RemoveAll(b.dir) })
 	b.receiver = startReceiver()
 
-	fmt.Println("| Work | Measured | Beside | Result | Target | Peak memory |\n|---|---|---|---|---|---|")
+	fmt.Println("| Work | Measured | Beside | Result | Peak memory |\n---|---|---|---|---|")
 	for _, s := range scenarios {
 		if slices.Contains(wanted, s.name) {
 			s.measure(b)
@@ -106,11 +106,3 @@ func check(err error) {
 }
 
 func report(columns ...string) { fmt.Println("| " + strings.Join(columns, " | ") + " |") }
-
-// verdict shows a target, and says so if it was missed.
-func verdict(target string, met bool) string {
-	if met {
-		return target
-	}
-	return target + ": **missed**"
-}

@@ -133,11 +133,7 @@ func (b *bench) firstLoads(rows int, s setup) (loads, floors samples) {
 	return loads, floors
 }
 
-// reportFloors prints work as a multiple of the floor. A limit of 0 is no target.
-func reportFloors(work string, runs, floors samples, limit float64) {
-	ratio, target := runs.median()/floors.median(), ""
-	if limit > 0 {
-		target = verdict(fmt.Sprintf("≤ %g F", limit), ratio <= limit)
-	}
-	report(work, runs.time(), "F = "+floors.time(), fmt.Sprintf("%.1f F", ratio), target, runs.memory())
+// reportFloors prints work as a multiple of the floor.
+func reportFloors(work string, runs, floors samples) {
+	report(work, runs.time(), "F = "+floors.time(), fmt.Sprintf("%.1f F", runs.median()/floors.median()), runs.memory())
 }

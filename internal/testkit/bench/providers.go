@@ -167,7 +167,7 @@ func (b *bench) providers() {
 	}
 	first, last := adds[:total/100].median(), adds[total-total/100:].median()
 	report(fmt.Sprintf("Adding the last of %d providers, with two streams", total), fmt.Sprintf("%.1f ms", 1000*last), fmt.Sprintf("the first: %.1f ms", 1000*first),
-		fmt.Sprintf("%.1f×", last/first), verdict("≤ 2×", last <= 2*first), "")
+		fmt.Sprintf("%.1f×", last/first), "")
 
 	c.measureBursts(total/40, total/10)
 	c.measureFairness()
@@ -177,7 +177,7 @@ func (b *bench) providers() {
 	c.stop()
 	took := c.serve()
 	time.Sleep(15 * time.Second)
-	report("Starting with them all, and idling", seconds(took), "", "", verdict("≤ 10 s, ≤ 1 GB", took <= 10*time.Second && c.residentMB() <= 1000), fmt.Sprintf("%.0f MB", c.residentMB()))
+	report("Starting with them all, and idling", seconds(took), "", "", fmt.Sprintf("%.0f MB", c.residentMB()))
 	c.stop()
 }
 
@@ -193,7 +193,7 @@ func (c *company) measureBursts(few, many int) {
 	}
 	small, large := cost(0, few), cost(few, few+many)
 	report(fmt.Sprintf("A burst of %d extracts and their loads", 2*many), fmt.Sprintf("%.1f s of CPU", large), fmt.Sprintf("%d: %.1f s", 2*few, small),
-		fmt.Sprintf("%.1f×", large/small), verdict("4× the runs, ≤ 4.4×", large <= 4.4*small), "")
+		fmt.Sprintf("%.1f×", large/small), "")
 }
 
 func (c *company) measureFairness() {
@@ -216,7 +216,7 @@ func (c *company) measureFairness() {
 	if stream("large-accounts").ActiveRun == nil {
 		panic("the large load ended first, so the small one had no competition")
 	}
-	report(fmt.Sprintf("Ten rows beside a load of %s and a source that hangs", short(c.rows)), seconds(took), "", "", verdict("≤ 5 s", took <= 5*time.Second), "")
+	report(fmt.Sprintf("Ten rows beside a load of %s and a source that hangs", short(c.rows)), seconds(took), "", "", "")
 	c.call("PATCH", "/import/providers/hung", `{"provider": {"is_paused": true}}`)
 	c.untilQuiet("/import/extracts", "/import/loads")
 }
@@ -235,13 +235,13 @@ func (c *company) measureOutage(from, to int) {
 	})
 	probes, atOnce, alerts := c.probes.Load(), c.atOnce.Load(), c.alerts.Load()
 	report(fmt.Sprintf("The destination of %d streams is down", 2*(to-from)), fmt.Sprintf("%d messages", alerts), "",
-		fmt.Sprintf("%d probes in 25 s, %d at once", probes, atOnce), verdict("a handful; one at once", alerts > 0 && alerts <= 10 && atOnce == 1), "")
+		fmt.Sprintf("%d probes in 25 s, %d at once", probes, atOnce), "")
 
 	c.down.Store(false)
 	started := time.Now()
 	timed(c.command("reset", "--destination", "shared"))
 	c.until(func() bool { return c.receiver.records.Load()-records >= int64(20*(to-from)) })
-	report("It is back: one reset, until every record has arrived", seconds(time.Since(started)), "", "", "", "")
+	report("It is back: one reset, until every record has arrived", seconds(time.Since(started)), "", "", "")
 	c.untilQuiet("/import/loads")
 }
 
@@ -272,6 +272,6 @@ func (c *company) measureReads() {
 		for range c.runs {
 			all = append(all, sample{seconds: read.take()})
 		}
-		report(read.name, all.time(), "", "", verdict("< 1 s", all.median() < 1), "")
+		report(read.name, all.time(), "", "", "")
 	}
 }

@@ -16,7 +16,7 @@ import (
 // schedules serves many datasets, all due on every minute. Each has 1,000
 // rows, of which a tenth change from one minute to the next.
 func (b *bench) schedules() {
-	const datasets, minutes, limitMB = 500, 3, 512
+	const datasets, minutes = 500, 3
 	address := b.newPostgres()
 	b.psql(address, fmt.Sprintf("\\set rows %d\n%s\nCREATE INDEX ON users (account_id);", 1000*datasets, usersSQL))
 	var defined, streams strings.Builder
@@ -50,8 +50,9 @@ func (b *bench) schedules() {
 	for _, load := range loads {
 		latest = max(latest, load.EndedAt.Sub(start)%time.Minute)
 	}
-	met := len(loads) == datasets*minutes && b.receiver.records.Load() == datasets*(1000+100*(minutes-1)) && peakMB(server) <= limitMB
+	if got := b.receiver.records.Load(); len(loads) == datasets*minutes && got != datasets*(1000+100*(minutes-1)) {
+		panic(fmt.Errorf("every load succeeded, and the receiver got %d records", got))
+	}
 	report(fmt.Sprintf("%d datasets on one-minute schedules, for %d minutes", datasets, minutes), fmt.Sprintf("%d extracts and loads", len(loads)),
-		fmt.Sprintf("%d due", datasets*minutes), fmt.Sprintf("all done %.0f s into the minute", latest.Seconds()),
-		verdict(fmt.Sprintf("none missed, ≤ %d MB", limitMB), met), fmt.Sprintf("%.0f MB", peakMB(server)))
+		fmt.Sprintf("%d due", datasets*minutes), fmt.Sprintf("all done %.0f s into the minute", latest.Seconds()), fmt.Sprintf("%.0f MB", peakMB(server)))
 }

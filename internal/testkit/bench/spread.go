@@ -28,7 +28,7 @@ func (b *bench) destinations() {
 			b.plain(b.rows).source, to.columns, rows, &destinations, &streams))
 		run := samples{p.run(many * rows)}
 		p.remove()
-		report(fmt.Sprintf("%s rows to each of %d destinations, %s", short(rows), many, to.work), run.time(), "", "", "", run.memory())
+		report(fmt.Sprintf("%s rows to each of %d destinations, %s", short(rows), many, to.work), run.time(), "", "", run.memory())
 	}
 }
 
@@ -50,5 +50,5 @@ func (b *bench) starter() {
 		panic("a load that was bound by RSA did not say so")
 	}
 	report(fmt.Sprintf("The config that `init` writes, %s rows by record", short(rows)), fmt.Sprintf("%.0f a second", float64(rows)/signed.median()),
-		fmt.Sprintf("without its secret, so by RSA = %.0f", float64(rows)/byRSA.seconds), fmt.Sprintf("%.0f ×", byRSA.seconds/signed.median()), "", signed.memory())
+		fmt.Sprintf("without its secret, so by RSA = %.0f", float64(rows)/byRSA.seconds), fmt.Sprintf("%.0f ×", byRSA.seconds/signed.median()), signed.memory())
 }
