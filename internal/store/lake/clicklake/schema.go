@@ -114,6 +114,9 @@ var thrift = []struct{ table, setting string }{
 	{"lake_records", "auto_statistics_types = ''"},
 	{"lake_entries", "auto_statistics_types = ''"},
 	{"lake_scratch", "auto_statistics_types = ''"},
+	// A read by key then unpacks one granule of each column, and not up to 64.
+	{"lake_records", "min_compress_block_size = 1024"},
+	{"lake_entries", "min_compress_block_size = 1024"},
 	// A load makes many small parts, which are then rewritten less often.
 	{"lake_entries", "merge_selector_base = 10"},
 	// Most scratch rows are dropped before a merge could pay.
