@@ -63,6 +63,7 @@ type marker struct {
 	senders *senders
 	window  *window
 	spare   chan *window
+	last    fill
 	now     int64
 
 	share *pace.Share
@@ -78,14 +79,25 @@ func newMarker(s *session, senders *senders, share *pace.Share) *marker {
 	return m
 }
 
-func (m *marker) openWindow() {
-	m.window, m.size, m.room = new(window), m.share.Size(), 0
-	for len(m.spare) > 0 {
-		if spare := <-m.spare; spare.peak <= m.size { // A larger one is from before others came.
-			m.window = spare
-			return
+func (m *marker) openWindow() { m.window, m.size, m.room = new(window), m.share.Size(), 0 }
+
+// roomy returns a window for a first record: a spare, or one as large as the last.
+// Spares are not counted in the budget, so it is called after the wait for room,
+// and lets large ones go.
+func (m *marker) roomy() *window {
+	if len(m.spare) > 0 {
+		spare := <-m.spare
+		for spare.peak > m.size/windowsInShare && len(m.spare) > 0 {
+			<-m.spare
+		}
+		if spare.peak <= m.size { // A larger one is from before others came.
+			return spare
 		}
 	}
+	if m.last.cost > m.size {
+		return new(window)
+	}
+	return newWindow(m.last)
 }
 
 func (m *marker) full() bool {
@@ -102,7 +114,7 @@ func (m *marker) fits(cost int) bool {
 		}
 		m.room += more
 	}
-	m.room, m.window.cost = m.room-cost, m.window.cost+cost
+	m.room -= cost
 	return true
 }
 
@@ -120,6 +132,9 @@ func (m *marker) add(ctx context.Context, c *lake.Candidate, v *verdict) error {
 		m.cut, m.count = m.cut || !starts, 0
 		starts = m.starts(c, v)
 	}
+	if !m.unmarked() {
+		m.window = m.roomy()
+	}
 	w := m.window
 	if starts {
 		m.now = m.Clock.Now().UnixMicro()
@@ -132,10 +147,10 @@ func (m *marker) add(ctx context.Context, c *lake.Candidate, v *verdict) error {
 	open.to = len(w.updates) + 1
 	entry.LoadID, entry.BatchID = m.ID, open.id
 
-	w.data = append(w.data, v.data...)
+	w.data, w.sizes, w.cost = append(w.data, v.data...), append(w.sizes, len(v.data)), w.cost+cost
 	w.updates = append(w.updates, lake.Update{ID: id, Entry: entry})
 	w.held = append(w.held, m.mayHold(&c.Entry))
-	w.records = append(w.records, destinations.Record{ID: id, Version: entry.Version, IsDeleted: v.deleted, Data: w.data[len(w.data)-len(v.data):]})
+	w.records = append(w.records, destinations.Record{ID: id, Version: entry.Version, IsDeleted: v.deleted})
 	return nil
 }
 
@@ -156,7 +171,7 @@ func (m *marker) flush(ctx context.Context) error {
 	if err := m.ledger.Mark(lasting, w.updates); err != nil {
 		return err
 	}
-	w.seal()
+	m.last = w.seal()
 	free := m.share.Pass()
 	w.release = func() {
 		select {

@@ -9,7 +9,7 @@ import (
 	"github.com/waybill/waybill/internal/store/lake"
 )
 
-// Outcomes are stored in groups of at most recordEntries, or every recordInterval.
+// Outcomes are stored in groups of about recordEntries, or every recordInterval.
 // A crash repeats no more than that, beside the requests in flight.
 const (
 	recordEntries  = 8192
@@ -60,10 +60,18 @@ func groupFor(share *pace.Share) int {
 
 func (r *recorder) add(updates ...lake.Update) {
 	r.mu.Lock()
+	group := r.group
+	if len(updates) >= group { // A group as it is, which need not be copied.
+		r.mu.Unlock()
+		r.writeMu.Lock()
+		defer r.writeMu.Unlock()
+		r.write(updates)
+		return
+	}
 	r.pending = append(r.pending, updates...)
-	group, pending := r.group, len(r.pending)
+	full := len(r.pending) >= group
 	r.mu.Unlock()
-	if pending >= group {
+	if full {
 		r.flush(group)
 	}
 }
@@ -73,16 +81,26 @@ func (r *recorder) flush(least int) {
 	defer r.writeMu.Unlock()
 	r.mu.Lock()
 	due := len(r.pending) >= least
-	if due {
-		r.pending, r.writing, r.group = r.writing[:0], r.pending, groupFor(r.share)
+	if r.group = groupFor(r.share); due {
+		r.pending, r.writing = r.writing[:0], r.pending
+		if cap(r.pending) > 2*max(r.group, len(r.writing)) { // It is from before others came.
+			r.pending = nil
+		}
 	}
 	r.mu.Unlock()
-	if !due || r.err != nil {
+	if due {
+		r.write(r.writing)
+	}
+}
+
+// write is called under writeMu.
+func (r *recorder) write(updates []lake.Update) {
+	if r.err != nil {
 		return
 	}
 	lasting, cancel := outlast(r.ctx)
 	defer cancel()
-	if r.err = r.ledger.Record(lasting, r.writing); r.err != nil {
+	if r.err = r.ledger.Record(lasting, updates); r.err != nil {
 		r.halt(r.err)
 	}
 }

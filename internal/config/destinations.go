@@ -129,7 +129,7 @@ func (l *loader) checkDestination(n *node, d *Destination) {
 		l.checkKafka(n, d)
 	case ClickHouseTable, PostgresTable:
 		l.specialize(n, d, what, "database")
-		d.MaxSizePerBatch = cmp.Or(d.MaxSizePerBatch, 5000)
+		d.MaxSizePerBatch = cmp.Or(d.MaxSizePerBatch, 10_000)
 		d.MaxBytesPerBatch = cmp.Or(d.MaxBytesPerBatch, 16_000_000)
 		d.Signature = signing.None
 		l.require(n, "url", "add the database's URL")

@@ -91,7 +91,7 @@ alerts:
 `)
 	equal(t, c.State, State{Dir: filepath.Join(c.Dir, ".waybill")})
 	equal(t, c.Retention, 720*time.Hour)
-	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", MaxConcurrentRuns: 4, LoadBuffer: 128 << 20, DrainTimeout: 30 * time.Second, Uploads: Secret(filepath.Join(c.State.Dir, "uploads"))})
+	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", MaxConcurrentRuns: 4, LoadBuffer: 64 << 20, DrainTimeout: 30 * time.Second, Uploads: Secret(filepath.Join(c.State.Dir, "uploads"))})
 	equal(t, c.Sources["app"].ProviderID, "app")
 	equal(t, *c.Datasets["rows"], Dataset{
 		Name: "rows", Source: "drop", Glob: "*.csv", Type: "dimension", PrimaryKey: Names{"a", "b"}, Lookback: 5 * time.Minute, ChangeDetection: "auto",
@@ -102,7 +102,7 @@ alerts:
 		Signature: "prequel", MaxConcurrency: 4, Timeout: 30 * time.Second, MaxSizePerBatch: 1000, MaxBytesPerBatch: 5e6,
 		Format: "json", ArtifactTTL: 24 * time.Hour,
 	})
-	equal(t, c.Destinations["table"].MaxSizePerBatch, 5000)
+	equal(t, c.Destinations["table"].MaxSizePerBatch, 10000)
 	equal(t, c.Destinations["table"].MaxBytesPerBatch, 16e6)
 	equal(t, c.StreamsOf("users"), []*Stream{
 		{Name: "a", Dataset: "users", Settings: Settings{Destination: "bulk", IsEnabled: true, OnDelete: "send", MaxFailedRecords: Threshold{Value: 100}}},
@@ -140,7 +140,7 @@ datasets:
     detect_deletes: ${DETECT}
 `, "RUNS", "9", "EMPTY", "", "DETECT", "true", "TRICKY", "a: ${RUNS} #\n- b")
 	equal(t, c.Retention, 36*time.Hour)
-	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", APIKey: "007", MaxConcurrentRuns: 9, LoadBuffer: 128 << 20, PublicURL: "https://w.example.com", Uploads: c.Server.Uploads})
+	equal(t, c.Server, Server{Listen: "127.0.0.1:8470", APIKey: "007", MaxConcurrentRuns: 9, LoadBuffer: 64 << 20, PublicURL: "https://w.example.com", Uploads: c.Server.Uploads})
 	d := c.Datasets["d"]
 	equal(t, d.SQL, "SELECT '${kept}', $1, $$, 'a: ${RUNS} #\n- b'")
 	equal(t, []any{d.Lookback, d.MaxDeletes, d.DetectDeletes, d.CursorColumn(), d.PrimaryKey}, []any{time.Duration(0), Threshold{}, true, "at", Names{"no"}})

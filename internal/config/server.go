@@ -20,7 +20,7 @@ type Server struct {
 	// MaxConcurrentRuns bounds a process's extracts, and apart from them its
 	// loads into any one destination.
 	MaxConcurrentRuns int      `yaml:"max_concurrent_runs" default:"4" min:"1" doc:"the most extracts at once, and the most loads into one destination"`
-	LoadBuffer        ByteSize `yaml:"load_buffer" default:"128MiB" min:"1" doc:"the memory for records on their way to destinations, shared equally by the loads under way"`
+	LoadBuffer        ByteSize `yaml:"load_buffer" default:"64MiB" min:"1" doc:"the memory for records on their way to destinations, shared equally by the loads under way"`
 	// DrainTimeout is how long runs may go on after SIGTERM.
 	DrainTimeout time.Duration `yaml:"drain_timeout" default:"30s" doc:"how long runs may go on after SIGTERM"`
 

@@ -41,7 +41,7 @@ func (s *Share) size() int { return s.total / s.budget.shares }
 // open it always succeeds.
 //
 // A load that took its share when there were fewer keeps it until it is freed.
-// If that leaves the budget short, the others have one thing out at a time.
+// While that leaves the budget short, the others go on with a quarter of theirs.
 func (s *Share) Take(n int) bool {
 	b := s.budget
 	b.mu.Lock()
@@ -49,7 +49,11 @@ func (s *Share) Take(n int) bool {
 	for s.out > 0 && (s.out+s.open+n > s.size() || b.held+n > s.total) {
 		s.freed.Wait()
 	}
-	if s.open > 0 && s.open+n > s.size() {
+	room := s.size()
+	if b.held+n > s.total {
+		room /= 4
+	}
+	if s.open > 0 && s.open+n > room {
 		return false
 	}
 	s.open, b.held = s.open+n, b.held+n

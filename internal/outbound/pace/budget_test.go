@@ -28,6 +28,9 @@ func TestALoadWaitsForItsOwnRecordsAlone(t *testing.T) {
 			if !takes(quick, 20)() {
 				t.Fatal("a load got nothing, because another held the whole budget")
 			}
+			if quick.Take(1) {
+				t.Fatal("a load got its whole share while the budget was short")
+			}
 			free := quick.Pass()
 			more := takes(quick, 20)
 			if more() {

@@ -46,6 +46,8 @@ type Lake struct {
 	ledgerMu sync.Mutex
 	ledgers  map[string]*ledger // each stream's latest writer
 
+	scratches sync.Pool
+
 	stages    holders[*stage]
 	snapshots holders[*pebble.Snapshot]
 }

@@ -25,8 +25,12 @@ type ledger struct {
 	writes  uint64
 	pending map[uint64]int // unrecorded entries, by the write number of their mark
 	filer   filer
+}
+
+// scratch is the buffers of one write, which the lake's ledgers share.
+type scratch struct {
+	*pebble.Batch
 	journal []byte
-	batch   *pebble.Batch // kept for its buffer
 }
 
 // Ledger implements lake.Lake.
@@ -48,14 +52,14 @@ func (l *Lake) Ledger(_ context.Context, stream string) (lake.Ledger, error) {
 
 // write commits what fill puts in a batch as the ledger's next write. It waits
 // for the disk outside the lock, so that a Mark and a Record can share a sync.
-func (l *ledger) write(fill func(*pebble.Batch) error) error {
+func (l *ledger) write(fill func(*scratch) error) error {
 	if err := l.apply(fill); err != nil {
 		return err
 	}
 	return l.lake.db.LogData(nil, pebble.Sync)
 }
 
-func (l *ledger) apply(fill func(*pebble.Batch) error) error {
+func (l *ledger) apply(fill func(*scratch) error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -65,10 +69,11 @@ func (l *ledger) apply(fill func(*pebble.Batch) error) error {
 		return err
 	}
 	l.writes++
-	if l.batch == nil {
-		l.batch = l.lake.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
+	batch, ok := l.lake.scratches.Get().(*scratch)
+	if !ok {
+		batch = &scratch{Batch: l.lake.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))}
 	}
-	batch := l.batch
+	defer l.lake.scratches.Put(batch)
 	defer batch.Reset()
 	if err := errors.Join(fill(batch), batch.Set(prefix(kindWrites, l.name), strconv.AppendUint(nil, l.writes, 10), nil)); err != nil {
 		return err
@@ -80,13 +85,13 @@ func (l *ledger) Mark(_ context.Context, updates []lake.Update) error {
 	if len(updates) == 0 {
 		return nil
 	}
-	return l.write(func(batch *pebble.Batch) error {
+	return l.write(func(batch *scratch) error {
 		for i := range updates {
 			updates[i].Entry.Filing.Mark = l.writes
 		}
-		l.journal = appendJournal(l.journal[:0], updates)
+		batch.journal = appendJournal(batch.journal[:0], updates)
 		l.pending[l.writes] = len(updates)
-		return batch.Set(numbered(prefix(kindJournal, l.name), l.writes), l.journal, nil)
+		return batch.Set(numbered(prefix(kindJournal, l.name), l.writes), batch.journal, nil)
 	})
 }
 
@@ -94,10 +99,10 @@ func (l *ledger) Record(_ context.Context, updates []lake.Update) error {
 	if len(updates) == 0 {
 		return nil
 	}
-	return l.write(func(batch *pebble.Batch) error {
+	return l.write(func(batch *scratch) error {
 		for i := range updates {
 			u := &updates[i]
-			if err := l.filer.file(batch, u.ID, &u.Entry, l.writes); err != nil {
+			if err := l.filer.file(batch.Batch, u.ID, &u.Entry, l.writes); err != nil {
 				return err
 			}
 			mark := u.Entry.Filing.Mark
@@ -120,14 +125,14 @@ func (l *ledger) Advance(_ context.Context, stream lake.Stream) error {
 	if err != nil {
 		return err
 	}
-	return l.write(func(batch *pebble.Batch) error { return batch.Set(prefix(kindStream, l.name), state, nil) })
+	return l.write(func(batch *scratch) error { return batch.Set(prefix(kindStream, l.name), state, nil) })
 }
 
 // Close can be called again, and then finishes what it could not.
 func (l *ledger) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closed, l.journal, l.batch = true, nil, nil
+	l.closed = true
 	if len(l.pending) == 0 {
 		return nil
 	}
