@@ -44,7 +44,7 @@ func TestADestinationThatHangsHoldsItsShareAndStarvesNobody(t *testing.T) {
 server: {load_buffer: 100KB}
 datasets: {users: {source: app, table: users, primary_key_column: id}}
 destinations:
-  slow: {type: webhook_batch, signature: none, request_template: {uri: "${RECEIVER}"}, max_size_per_batch: 5, timeout: 1h}
+  slow: {type: webhook_batch, signature: none, request_template: {uri: "${RECEIVER}"}, max_size_per_batch: 2, timeout: 1h}
   quick: {type: webhook_batch, signature: none, request_template: {uri: "${RECEIVER}"}}
 streams:
   stuck: {dataset: users, destination: slow}
