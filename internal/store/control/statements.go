@@ -37,7 +37,7 @@ func (t *Tx) prepared(query string, args int) *sql.Stmt {
 // prepare takes a connection, so it must not be called within a transaction.
 func (s *statements) prepare(ctx context.Context, db *sql.DB, queries map[string]bool) {
 	for query := range queries {
-		statement, err := db.PrepareContext(ctx, query)
+		statement, err := db.PrepareContext(ctx, query) //nolint:sqlclosecheck // It is kept, and closed with the database.
 		if err != nil {
 			continue // It runs unprepared, and then says what is wrong.
 		}
