@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -64,7 +65,8 @@ func Index(columns []string, name string) int {
 func Nearest(known []string, name string) (nearest string) {
 	const longest = 200
 	name = strings.ToLower(strings.TrimSpace(name))
-	least := len(name)/3 + 2
+	letters := utf8.RuneCountInString(name)
+	least := letters/3 + 2
 	for _, candidate := range known {
 		if len(name) > longest || len(candidate) > longest {
 			continue
@@ -74,7 +76,7 @@ func Nearest(known []string, name string) (nearest string) {
 		if strings.HasSuffix(lower, "_"+name) || strings.HasPrefix(lower, name+"_") || Letters(lower) == Letters(name) {
 			distance = min(distance, 1)
 		}
-		if distance < least && distance < len(name) {
+		if distance < least && distance < letters {
 			nearest, least = candidate, distance
 		}
 	}

@@ -23,3 +23,12 @@ func TestLetters(t *testing.T) {
 		}
 	}
 }
+
+func TestNearestCountsLettersInAnyScript(t *testing.T) {
+	known := []string{"id", "email", "телефон", "電話番号"}
+	for name, want := range map[string]string{"emial": "email", "телефн": "телефон", "電話番": "電話番号", "город": "", "住所": ""} {
+		if got := Nearest(known, name); got != want {
+			t.Errorf("%q: got %q, want %q", name, got, want)
+		}
+	}
+}
