@@ -57,6 +57,9 @@ func (p *program) planCommand() *cobra.Command {
 					all.Plans = append(all.Plans, got.Plan)
 				}
 				err := p.output(all, func(w io.Writer) {
+					if len(all.Plans) == 0 {
+						fmt.Fprintln(w, "The config has no streams, so nothing would be sent.")
+					}
 					for _, plan := range all.Plans {
 						printPlan(w, &plan)
 					}
