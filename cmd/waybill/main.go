@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -19,9 +18,8 @@ func run() int {
 	// The rest of a cgroup's limit is for the program's own pages and stacks.
 	// Where there is none to be read, the runtime's default stands.
 	_, _ = memlimit.Set(memlimit.WithRatio(0.7))
-	// Most of the heap is buffers that hold no pointers, so collecting it sooner costs little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		paceCollector()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
