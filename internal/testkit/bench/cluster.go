@@ -45,7 +45,7 @@ func (b *bench) onCluster(rows, runs int) *clusterRuns {
 		p := b.newProject(s)
 		c.floors, c.first = append(c.floors, b.floor(rows)), append(c.first, p.run(rows))
 		loaded := time.Now()
-		cursor := p.run(b.change(rows, rows/1000, n))
+		cursor := p.cursorRun(rows, n)
 		c.cursor, c.pauses = append(c.cursor, cursor), append(c.pauses, sample{seconds: time.Since(loaded).Seconds() - cursor.seconds})
 
 		// Merges that went on would slow the next floor, and so flatter the next load.

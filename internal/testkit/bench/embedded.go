@@ -20,9 +20,20 @@ func (b *bench) change(rows, every, offset int) int {
 	return rows / every
 }
 
-// ageChanges takes what earlier scenarios changed out of a cursor's lookback.
+// ageChanges gives rows that earlier scenarios changed their first times back,
+// which takes them out of a cursor's lookback.
 func (b *bench) ageChanges(rows int) {
-	b.psql(b.users(rows), "UPDATE users SET updated_at = '2026-01-01' WHERE updated_at > now() - interval '1 day'; VACUUM ANALYZE users;")
+	b.psql(b.users(rows), `UPDATE users SET updated_at = timestamptz '2026-01-01 00:00:00+00' + account_id * interval '1 second'
+		WHERE updated_at > now() - interval '1 day'; VACUUM ANALYZE users;`)
+}
+
+// cursorRun changes 1,000 rows and times the run that follows, which must read little else.
+func (p project) cursorRun(rows, offset int) sample {
+	took := p.run(p.change(rows, rows/1000, offset))
+	if !regexp.MustCompile(`: [1-4],\d{3} read`).MatchString(took.printed) {
+		panic("the cursor did not narrow the read: " + took.printed)
+	}
+	return took
 }
 
 func (b *bench) batches() {
@@ -90,7 +101,7 @@ func (b *bench) scale() {
 		for n := range b.runs {
 			p := b.newProject(s)
 			floors, first = append(floors, b.floor(rows)), append(first, p.run(rows))
-			cursor = append(cursor, p.run(b.change(rows, rows/1000, n)))
+			cursor = append(cursor, p.cursorRun(rows, n))
 			p.remove()
 		}
 		return first, cursor, floors
