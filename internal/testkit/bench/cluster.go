@@ -12,6 +12,8 @@ import (
 // control store in PostgreSQL, each followed at once by a small change.
 type clusterRuns struct {
 	first, floors, cursor samples
+	// full reads find nothing changed. The large table has none, to save minutes.
+	full samples
 	// pauses are the times from the end of a first load to the start of the next run.
 	pauses samples
 	// storedBytes is what ClickHouse holds for each row, with its ledger entry.
@@ -22,6 +24,7 @@ func (b *bench) cluster() {
 	b.smallCluster = b.onCluster(b.rows, b.runs)
 	b.smallCluster.reportFirst(b.rows)
 	b.smallCluster.reportCursor(b.rows, "", "")
+	reportFloors("Cluster: full read, nothing changed, "+short(b.rows)+" rows", b.smallCluster.full, b.smallCluster.floors)
 }
 
 // clusterScale loads the large table once, since that takes minutes.
@@ -47,6 +50,10 @@ func (b *bench) onCluster(rows, runs int) *clusterRuns {
 		loaded := time.Now()
 		cursor := p.cursorRun(rows, n)
 		c.cursor, c.pauses = append(c.cursor, cursor), append(c.pauses, sample{seconds: time.Since(loaded).Seconds() - cursor.seconds})
+
+		if rows == b.rows {
+			c.full = append(c.full, p.run(0, "--full"))
+		}
 
 		// Merges that went on would slow the next floor, and so flatter the next load.
 		for b.clickhouse(clickhouse, "SELECT count() FROM system.merges WHERE database = currentDatabase()") != "0" {

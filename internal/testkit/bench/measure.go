@@ -109,10 +109,10 @@ func (p project) command(args ...string) *exec.Cmd {
 }
 
 // run times `waybill run`, and checks that the receiver got so many records.
-func (p project) run(records int) sample {
+func (p project) run(records int, flags ...string) sample {
 	syscall.Sync() // Writes left over from setting up are not the program's to wait for.
 	p.receiver.records.Store(0)
-	command := p.command("run")
+	command := p.command(append([]string{"run"}, flags...)...)
 	took := timed(command)
 	took.printed = fmt.Sprint(command.Stdout)
 	if got := p.receiver.records.Load(); got != int64(records) {
