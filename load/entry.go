@@ -33,11 +33,9 @@ func (r *rules) mayHold(e *lake.Entry) bool {
 // unsent returns the entry of a record for which nothing is sent.
 func unsent(e lake.Entry, v *verdict, now time.Time) lake.Entry {
 	if v.action == fail {
-		if e.State == lake.Rejected {
-			e.State = lake.Owed // Its rejection's text is replaced, so the receiver is asked again.
-		}
 		e.Unmapped, e.FailedAt = true, max(e.FailedAt+1, now.UnixMicro())
 		e.Code, e.Message = v.problem.Code, v.problem.Message
+		reopenIfUnmapped(&e)
 		return e
 	}
 	if v.action == drop {
@@ -45,4 +43,13 @@ func unsent(e lake.Entry, v *verdict, now time.Time) lake.Entry {
 	}
 	e.Unmapped, e.FailedAt, e.Code, e.Message = false, 0, "", ""
 	return e
+}
+
+// reopenIfUnmapped makes a rejected record owed while it cannot be mapped. The
+// entry keeps one cause, which goes when the record is mended, so the receiver
+// must then be asked again.
+func reopenIfUnmapped(e *lake.Entry) {
+	if e.Unmapped && e.State == lake.Rejected {
+		e.State = lake.Owed
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/waybill/waybill/destinations"
 	"github.com/waybill/waybill/internal/run"
 	"github.com/waybill/waybill/internal/store/lake"
@@ -133,8 +135,13 @@ func (s *session) addCaveats(c *lake.Candidate, r *run.Record) {
 	}
 }
 
+// ackOf is empty if a failure to map, a drop or a resend has written over the word.
 func ackOf(e *lake.Entry) destinations.AckStatus {
 	switch {
+	case e.State == lake.Delivered:
+		return destinations.AckAccepted
+	case e.Unmapped, e.State == lake.Unsent, e.BatchID == uuid.Nil:
+		return ""
 	case e.Resend:
 		return destinations.AckRetry
 	case e.Code != "":

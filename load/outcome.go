@@ -81,6 +81,7 @@ func acknowledge(e *lake.Entry, ack destinations.Acknowledgement, held bool, now
 		e.State, e.Reached, e.Code = lake.Delivered, !e.Deleted, ""
 	case destinations.AckRejected:
 		e.State, e.Reached, e.Code = lake.Rejected, held, cmp.Or(ack.ErrorCode, run.CodeRejected)
+		reopenIfUnmapped(e)
 	default:
 		e.State, e.Reached, e.Code = lake.Owed, true, cmp.Or(ack.ErrorCode, run.CodeRetryRequested)
 		e.Resend, e.FailedAt = true, max(e.FailedAt+1, now.UnixMicro())

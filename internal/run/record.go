@@ -45,7 +45,7 @@ type Attempt struct {
 	Status  int       `json:"http_status,omitempty"`
 	Code    string    `json:"error_code,omitempty"`
 	Message string    `json:"message,omitempty"`
-	// Acknowledgement is empty if the receiver has said nothing of the record.
+	// Acknowledgement is empty if the receiver has said nothing of the record, or that is no longer kept.
 	Acknowledgement destinations.AckStatus `json:"acknowledgement,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,6 +115,42 @@ func TestLateAcknowledgementDoesNotHideAChange(t *testing.T) {
 	w.Sync("users")
 	acknowledge(t, w.Rig, w.Receiver.Take()[0], destinations.Acknowledgements{Rest: destinations.AckAccepted})
 	must(t, w.checkPromise())
+}
+
+// An entry has one place for a cause, which a failure to map and the receiver's word both write.
+func TestAnInvalidSpellDoesNotTurnTheReceiversWord(t *testing.T) {
+	t.Parallel()
+	for word, resent := range map[destinations.AckStatus]string{destinations.AckAccepted: "", destinations.AckRejected: "1", destinations.AckRetry: "1"} {
+		for _, order := range []string{"word first", "word second"} {
+			t.Run(string(word)+"/"+order, func(t *testing.T) {
+				t.Parallel()
+				c := rig.Simple{Batch: true, Destination: "ack_timeout: 1h, record_schema: {properties: {name: {minLength: 1}}}"}
+				r := rig.Start(t, c.YAML(), rig.Options{Serve: true})
+				r.Table("users").Fill(1, 1, "a")
+				r.Sync("users")
+				batch := r.Receiver.Take()[0]
+				steps := []func(){
+					func() { acknowledge(t, r, batch, destinations.Acknowledgements{Rest: word}) },
+					func() { r.Table("users").Fill(1, 1, ""); r.Sync("users") },
+				}
+				if order == "word second" {
+					slices.Reverse(steps)
+				}
+				for _, step := range steps {
+					step()
+				}
+				if shown := r.Record("out", "1").LastAttempt.Acknowledgement; shown != word && (shown != "" || word == destinations.AckAccepted) {
+					t.Errorf("while it is invalid, the receiver's word is shown as %q", shown)
+				}
+
+				r.Table("users").Fill(1, 1, "a")
+				r.Sync("users")
+				if sent := strings.Join(rig.IDs(r.Receiver.Take()), " "); sent != resent {
+					t.Errorf("once it was valid again, %q was sent, and it is %s", sent, encode(r.Record("out", "1")))
+				}
+			})
+		}
+	}
 }
 
 func TestAStaleNodeDoesNotLoadThroughAReplacedLedger(t *testing.T) {
