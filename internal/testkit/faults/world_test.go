@@ -94,9 +94,9 @@ func newWorld(t *testing.T, random *rand.Rand, s settings, st stores) *world {
 func (w *world) say(format string, args ...any) { _, _ = fmt.Fprintf(&w.steps, format+"\n", args...) }
 
 func (w *world) openLake() {
-	var err error
-	w.lake, err = w.stores.openLake()
+	opened, err := w.stores.openLake()
 	must(w.t, err)
+	w.lake = opened
 }
 
 func (w *world) stop() {

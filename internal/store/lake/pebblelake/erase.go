@@ -192,7 +192,7 @@ func (l *Lake) awaitRemoval(ctx context.Context, files []string) error {
 			delete(stale, table.BackingSSTNum.String()+".sst")
 		}
 		if files = slices.DeleteFunc(files, func(name string) bool { return !stale[name] }); len(files) == 0 {
-			return l.syncDir()
+			return syncDir(l.options.FS, l.dbDir()) // Or a loss of power could bring removed files back.
 		}
 		select {
 		case <-ticks:
@@ -200,15 +200,6 @@ func (l *Lake) awaitRemoval(ctx context.Context, files []string) error {
 			return fmt.Errorf("wait for the runs that were under way: %w", context.Cause(ctx))
 		}
 	}
-}
-
-// syncDir keeps a loss of power from bringing removed files back.
-func (l *Lake) syncDir() error {
-	dir, err := l.options.FS.OpenDir(l.dbDir())
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // remover has Pebble remove a log that it is done with, which it would

@@ -58,7 +58,7 @@ func Open(dir string, o Options) (*Lake, error) {
 		o.FS = privateDisk{vfs.Default}
 	}
 	options := &pebble.Options{
-		FS:                 o.FS,
+		FS:                 orderedDisk{o.FS},
 		Logger:             logger{},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          24 << 20, // Memtables are taken out of it. The rest holds the states of 20,000 streams.
